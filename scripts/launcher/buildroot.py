@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The Debian root in which everything is compiled, entered with bubblewrap."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import cache, debian, host, sources
+from .progress import step
+
+# Build trees hold this path, so they work wherever the cache itself lies.
+CACHE_MOUNT = Path("/cache")
+PASSED_VARIABLES = ("TERM", "http_proxy", "https_proxy", "no_proxy")
+
+
+def inside(path: Path) -> str:
+    """Return the name that a path in the cache has in the build root."""
+    return str(CACHE_MOUNT / path.relative_to(cache.directory()))
+
+
+@dataclass(frozen=True)
+class BuildRoot:
+    path: Path
+
+    def command(
+        self,
+        argv: Sequence[str],
+        cwd: Path | str = sources.CHECKOUT,
+        *,
+        shared: Sequence[Path] = (),
+        network: bool = False,
+    ) -> list[str]:
+        """Wrap `argv` to see this root, the cache, the checkout and `shared`."""
+        host.install(host.SANDBOX)
+        line = ["bwrap", "--die-with-parent", "--unshare-pid"]
+        line += ["--bind", str(self.path), "/", "--dev", "/dev", "--proc", "/proc"]
+        line += ["--tmpfs", "/tmp"]
+        for path in (*shared, sources.CHECKOUT):
+            line += ["--bind", str(path), str(path)]
+        line += ["--bind", str(cache.directory()), str(CACHE_MOUNT)]
+        if network:
+            for file in ("/etc/resolv.conf", "/etc/hosts"):
+                line += ["--ro-bind-try", file, file]
+        else:
+            line += ["--unshare-net"]
+        line += ["--remount-ro", "/", "--chdir", str(cwd), "--clearenv"]
+        variables = {
+            "PATH": "/usr/sbin:/usr/bin",
+            "HOME": "/tmp",
+            "LC_ALL": "C.UTF-8",
+            "JOBS": str(len(os.sched_getaffinity(0))),
+            **{n: os.environ[n] for n in PASSED_VARIABLES if n in os.environ},
+        }
+        for name, value in variables.items():
+            line += ["--setenv", name, value]
+        return [*line, "--", *argv]
+
+    def cook(self, title: str, recipe: str, cwd: Path, *args: Path | str) -> None:
+        """Run a recipe in a folder of the cache. Paths are in the cache too."""
+        step(title, self._recipe(recipe, cwd, args, network=False), warnings=True)
+
+    def fetch(self, title: str, recipe: str, cwd: Path, *args: Path | str) -> None:
+        """Run a recipe that downloads with apt-get."""
+        settings = cwd / "apt.conf"
+        settings.touch(0o600)
+        settings.write_text("\n".join(debian.apt_settings()) + "\n")
+        script = sources.recipe("apt") + recipe
+        step(title, self._recipe(script, cwd, args, network=True))
+
+    def _recipe(
+        self, recipe: str, cwd: Path, args: Sequence[Path | str], network: bool
+    ) -> list[str]:
+        words = [inside(arg) if isinstance(arg, Path) else arg for arg in args]
+        argv = ["bash", "-euo", "pipefail", "-c", recipe, "recipe", *words]
+        return self.command(argv, inside(cwd), network=network)
+
+
+def build_root() -> BuildRoot:
+    return _root("build-root", sources.package_list("build"))
+
+
+def lint_root() -> BuildRoot:
+    packages = sources.package_list("build") + sources.package_list("lint")
+    return _root("lint-root", packages)
+
+
+def _root(kind: str, packages: Sequence[str]) -> BuildRoot:
+    name = kind.replace("-", " ")
+
+    def make(folder: Path) -> None:
+        tar = folder / "root.tar"
+        debian.bootstrap(f"making the {name}", "apt", packages, tar)
+        unpack = ["tar", "-xf", str(tar), "-C", str(folder), "--exclude=./dev/*"]
+        plain = ["--no-same-owner", "--no-same-permissions"]
+        step(f"unpacking the {name}", unpack + plain)
+        tar.unlink()
+
+    return BuildRoot(cache.artifact(kind, cache.key(debian.SUITE, packages), make))

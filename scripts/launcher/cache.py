@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The cache of everything built, shared by checkouts and concurrent runs.
+
+An artifact is a folder named after its inputs. It appears by rename and never
+changes, so a running lab is safe from other builds. A workspace is a folder
+for incremental builds, used by one process at a time.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .progress import say
+
+KEPT_PER_KIND = 4
+KEPT_SECONDS = 3600
+
+
+def directory() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    path = Path(os.environ.get("QROCE_CACHE") or Path(base, "qroce")).resolve()
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def key(*inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def lock(kind: str) -> Iterator[None]:
+    with open(directory() / f"{kind}.lock", "w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another qroce that is working on {kind}")
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def artifact(kind: str, name: str, make: Callable[[Path], None]) -> Path:
+    """Return the artifact, first calling `make` on a folder if it is new."""
+    path = directory() / kind / name
+    if not path.exists():
+        with lock(kind):
+            if not path.exists():
+                partial = _empty(path.with_name("partial"))
+                make(partial)
+                partial.rename(path)
+                _prune(path.parent)
+    os.utime(path)
+    return path
+
+
+@contextmanager
+def workspace(
+    kind: str, name: str, prepare: Callable[[Path], None] | None = None
+) -> Iterator[Path]:
+    """Lock a build folder, starting afresh unless `prepare` once finished."""
+    path = directory() / kind / name
+    with lock(kind):
+        if not (path / "prepared").exists():
+            _empty(path)
+            if prepare:
+                prepare(path)
+            (path / "prepared").touch()
+            _prune(path.parent)
+        os.utime(path)
+        yield path
+
+
+def _empty(path: Path) -> Path:
+    if path.exists():
+        shutil.rmtree(path)
+    path.mkdir(parents=True)
+    return path
+
+
+def _prune(folder: Path) -> None:
+    used = sorted((path.stat().st_mtime, path) for path in folder.iterdir())
+    for last_use, path in used[:-KEPT_PER_KIND]:
+        if last_use < time.time() - KEPT_SECONDS:
+            # Renamed first: an interrupted removal must not look complete.
+            shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Options that the commands with a lab share."""
+
+import argparse
+import math
+import re
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from .. import lab, output, spec
+from ..errors import LauncherError
+from ..node import Node
+
+PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
+
+
+def keyword(text: str) -> str:
+    return text.strip().lower()
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a whole number from {low} to {high}"
+            )
+        return int(text)
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive time")
+    return value
+
+
+def rdma_kinds(text: str) -> tuple[str, ...]:
+    kinds = tuple(map(keyword, text.split(",")))
+    for kind in kinds:
+        if kind not in spec.RDMA_KINDS:
+            raise argparse.ArgumentTypeError(f"{kind!r} is neither qroce nor rxe")
+    return kinds
+
+
+def package(text: str) -> str:
+    if not PACKAGE_NAME.fullmatch(keyword(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a Debian package's name")
+    return keyword(text)
+
+
+def add_link(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--link",
+        type=keyword,
+        choices=spec.LINKS,
+        help="what joins the nodes (default: fabric); dgram joins two",
+    )
+
+
+def add_lab(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nodes",
+        type=whole_number(1, spec.MAX_NODES),
+        metavar="N",
+        help="how many virtual machines (default: 1, or as many as --rdma lists)",
+    )
+    parser.add_argument(
+        "--rdma",
+        type=rdma_kinds,
+        default=("qroce",),
+        metavar="qroce|rxe[,...]",
+        help="the RDMA device, for all nodes or for each; rxe implies --link dgram",
+    )
+    add_link(parser)
+    parser.add_argument(
+        "--package",
+        type=package,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an extra Debian package in the guests; repeatable",
+    )
+    parser.add_argument(
+        "--memory",
+        type=whole_number(256, 1 << 20),
+        default=spec.DEFAULT_MEMORY_MIB,
+        metavar="MIB",
+        help="each node's memory (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        metavar="SECONDS",
+        help="fail this long after the nodes are up",
+    )
+    parser.add_argument(
+        "--console", action="store_true", help="show the guests' kernel warnings"
+    )
+    parser.add_argument(
+        "--qemu-args",
+        type=shlex.split,
+        default=[],
+        metavar="ARGS",
+        help="more arguments for each QEMU, as in --qemu-args='-trace qroce*'",
+    )
+
+
+def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
+    kinds = options.rdma
+    nodes = options.nodes or len(kinds)
+    if len(kinds) not in (1, nodes):
+        raise LauncherError(
+            f"--rdma lists {len(kinds)} devices, but --nodes is {nodes}"
+        )
+    return spec.LabSpec(
+        rdma=kinds * (nodes // len(kinds)),
+        link=options.link or ("dgram" if "rxe" in kinds else "fabric"),
+        packages=tuple(options.package),
+        memory_mib=options.memory,
+        qemu_arguments=tuple(options.qemu_args),
+    )
+
+
+def start_lab(options: argparse.Namespace) -> AbstractContextManager[lab.Lab]:
+    def show_messages(node: Node) -> None:
+        node.on_qemu_output = output.labelled(sys.stderr.buffer, f"{node.name} qemu")
+        if options.console:
+            label = f"{node.name} kernel"
+            node.on_kernel_output = output.labelled(sys.stderr.buffer, label)
+
+    return lab.start(lab_spec(options), show_messages)
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("argv", nargs=argparse.REMAINDER, metavar="-- CMD...")
+
+
+def command(options: argparse.Namespace) -> Sequence[str]:
+    argv: list[str] = options.argv
+    if argv[:1] == ["--"]:
+        argv = argv[1:]
+    if not argv:
+        raise LauncherError("no command was given; put one after --")
+    return argv

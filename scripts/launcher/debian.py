@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Bootstrap Debian systems with mmdebstrap."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import host
+from .progress import step
+
+SUITE = "trixie"
+
+# The host's way of reaching Debian's archive holds for our own apt runs too.
+INHERITED_APT_SETTINGS = (
+    "Acquire::http::Proxy",
+    "Acquire::https::Proxy",
+    "Acquire::Check-Valid-Until",
+    "Acquire::Check-Date",
+)
+
+
+def apt_settings() -> list[str]:
+    """Return lines for an apt.conf."""
+    dump = ["apt-config", "dump", "--no-empty", *INHERITED_APT_SETTINGS]
+    inherited = subprocess.check_output(dump, text=True).splitlines()
+    return ['Acquire::Retries "3";', *inherited]
+
+
+def bootstrap(title: str, variant: str, packages: Sequence[str], tar: Path) -> None:
+    """Write a system with `packages` to `tar`."""
+    host.install(host.BOOTSTRAP)
+    host.check_rootless()
+    mirror = os.environ.get("QROCE_MIRROR")
+    argv = [
+        "mmdebstrap",
+        f"--variant={variant}",
+        "--architectures=amd64",
+        "--format=tar",
+        "--include=" + ",".join(packages),
+        "--dpkgopt=force-unsafe-io",
+        *(f"--aptopt={line}" for line in apt_settings()),
+        # These settings may hold a proxy's password.
+        '--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"',
+        SUITE,
+        "-",
+        *([mirror] if mirror else []),
+    ]
+    # Rootless, mmdebstrap works as subordinate users, who cannot enter a
+    # private home or TMPDIR; hence standard output and /var/tmp.
+    with tar.open("wb") as file:
+        step(title, argv, stdout=file, env={**os.environ, "TMPDIR": "/var/tmp"})

@@ -1,0 +1,185 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A lab: booted nodes on one link, which run jobs until it is closed."""
+
+import ipaddress
+import os
+import selectors
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from . import cache, machine, network, spec
+from .errors import TIMED_OUT, LauncherError
+from .node import Job, Node
+from .output import Lines
+from .progress import say
+from .rendezvous import Rendezvous
+from .spec import LabSpec
+
+BOOT_SECONDS_PER_NODE = 60
+KVM_PROBE_SECONDS = 10
+LONGEST_SELECT_SECONDS = 3600
+
+
+class Lab:
+    def __init__(self, lab_spec: LabSpec, selector: selectors.BaseSelector) -> None:
+        self.spec = lab_spec
+        self.selector = selector
+        count = len(lab_spec.rdma)
+        self.nodes = [Node(index, count, selector) for index in range(count)]
+        self._rendezvous: dict[int, Rendezvous] = {}
+        for node in self.nodes:
+            node.on_request = Lines(partial(self._request, node))
+
+    def join(self, jobs: Sequence[Job]) -> Sequence[Job]:
+        """Let `jobs` meet through qroce-barrier and qroce-wait."""
+        rendezvous = Rendezvous(jobs)
+        self._rendezvous.update({job.id: rendezvous for job in jobs})
+        return jobs
+
+    def run(self, *scripts: str, timeout: float | None = None) -> Sequence[Job]:
+        """Run a bash script on every node, or one each, and wait for them."""
+        each = scripts * len(self.nodes) if len(scripts) == 1 else scripts
+        jobs = [
+            node.start(["bash", "-e", "-o", "pipefail", "-c", script])
+            for node, script in zip(self.nodes, each, strict=True)
+        ]
+        self.wait(self.join(jobs), timeout)
+        return jobs
+
+    def wait(self, jobs: Sequence[Job], timeout: float | None = None) -> None:
+        self.serve(lambda: [job.node for job in jobs if job.status is None], timeout)
+
+    def serve(
+        self,
+        awaited: Callable[[], Sequence[Node]],
+        timeout: float | None = None,
+        activity: str = "running",
+    ) -> None:
+        """Handle the nodes' messages until none of them is `awaited`."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while late := awaited():
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise LauncherError(
+                    f"timed out after {timeout:g} s with "
+                    f"{', '.join(node.name for node in late)} still {activity}"
+                    + "".join(node.last_words() for node in late),
+                    TIMED_OUT,
+                )
+            for key, _ in self.selector.select(min(left, LONGEST_SELECT_SECONDS)):
+                key.data()
+
+    def _request(self, node: Node, line: bytes) -> None:
+        match os.fsdecode(line).split():
+            case [fifo, job_id, *words] if job_id.isdecimal():
+                job = node.jobs.get(int(job_id))
+            case [fifo, *words]:
+                job = None
+            case _:
+                return
+
+        def reply(error: str) -> None:
+            node.start(["sh", "-c", 'echo "$1" >"$0"', fifo, error])
+
+        if job and job.id in self._rendezvous:
+            self._rendezvous[job.id].request(job, words, reply)
+        else:
+            reply("QROCE_JOB does not name a job of this lab")
+
+
+@contextmanager
+def start(
+    lab_spec: LabSpec, prepare: Callable[[Node], None] | None = None
+) -> Iterator[Lab]:
+    """Build what is missing, and boot a lab whose RDMA ports are ready."""
+    system = machine.build_system(lab_spec)
+    seconds = BOOT_SECONDS_PER_NODE * len(lab_spec.rdma)
+    with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
+        _set_up(lab, seconds)
+        yield lab
+
+
+def accelerator(system: machine.System) -> str:
+    """Choose KVM if a guest really boots on it; on nested hosts some do not."""
+    choice = os.environ.get("QROCE_ACCEL", "").strip().lower()
+    if choice in machine.ACCELERATOR:
+        return choice
+    if choice:
+        raise LauncherError(f"QROCE_ACCEL must be kvm or tcg, not {choice}")
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return "tcg"
+
+    def probe(folder: Path) -> None:
+        say("checking that guests boot on KVM")
+        bare = LabSpec(rdma=("rxe",), link="dgram", share=folder)
+        try:
+            with _boot(bare, system, "kvm", KVM_PROBE_SECONDS):
+                (folder / "works").touch()
+        except LauncherError:
+            say("they do not; using TCG")
+
+    host_boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    name = cache.key(host_boot, system.kernel.release)
+    return "kvm" if (cache.artifact("kvm", name, probe) / "works").exists() else "tcg"
+
+
+@contextmanager
+def _boot(
+    lab_spec: LabSpec,
+    system: machine.System,
+    accel: str,
+    seconds: float,
+    prepare: Callable[[Node], None] | None = None,
+) -> Iterator[Lab]:
+    def command(attachment: network.Attachment, channels: Sequence[int]) -> list[str]:
+        base = machine.command(system, lab_spec, accel, channels)
+        return [*base, *attachment.arguments, *lab_spec.qemu_arguments]
+
+    with ExitStack() as cleanup:
+        lab = Lab(lab_spec, cleanup.enter_context(selectors.PollSelector()))
+        for node, attachment in zip(lab.nodes, network.connect(lab_spec, cleanup)):
+            if prepare:
+                prepare(node)
+            node.boot(partial(command, attachment), attachment)
+            cleanup.callback(node.stop)
+        lab.serve(lambda: [n for n in lab.nodes if not n.booted], seconds, "booting")
+        yield lab
+
+
+def _set_up(lab: Lab, seconds: float) -> None:
+    hosts = ["127.0.0.1 localhost", "::1 localhost"]
+    for node in lab.nodes:
+        hosts += [f"{spec.ipv4(node.index)} {node.name}"]
+        hosts += [f"{spec.ipv6(node.index)} {node.name}-ipv6"]
+
+    learnt = [bytearray() for _ in lab.nodes]
+
+    def begin(node: Node) -> Job:
+        ipv4, ipv6 = spec.ipv4(node.index), spec.ipv6(node.index)
+        gids = [_gid(ipaddress.IPv6Address(f"::ffff:{ipv4}")), _gid(ipv6)]
+        arguments = [lab.spec.rdma[node.index], lab.spec.share, ipv4, ipv6, *gids]
+        argv = ["/usr/libexec/qroce/setup", *map(str, arguments), "\n".join(hosts)]
+        return node.start(argv, on_stdout=learnt[node.index].extend)
+
+    jobs = [begin(node) for node in lab.nodes]
+    lab.serve(
+        lambda: [job.node for job in jobs if job.status is None],
+        seconds,
+        "waiting for an active RDMA port with its GIDs",
+    )
+    for job in jobs:
+        node = job.node
+        if job.status:
+            node.stop()
+            raise LauncherError(f"{node.name}: {job.text.strip()}{node.last_words()}")
+        for assignment in os.fsdecode(bytes(learnt[node.index])).split("\0")[:-1]:
+            name, _, value = assignment.partition("=")
+            node.variables[name] = value
+
+
+def _gid(address: ipaddress.IPv6Address) -> str:
+    """Write an address as sysfs writes a GID."""
+    return address.packed.hex(":", 2)

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""QEMU's command line for one node."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import driver, image, initramfs, kernel, provider, qemu
+from .spec import LabSpec
+
+KERNEL_OPTIONS = (
+    "console=ttyS0 loglevel=5",
+    # An oops ends QEMU, and so the job.
+    "oops=panic panic=-1",
+    # A guest may be starved of CPU for a long time.
+    "nowatchdog no_timer_check tsc=reliable",
+    # These cost much under TCG and protect nothing in a throwaway guest.
+    "mitigations=off init_on_alloc=0 randomize_kstack_offset=off audit=0",
+    "lsm=capability cryptomgr.notests",
+)
+CPU = {"kvm": "host", "tcg": "Westmere"}
+ACCELERATOR = {"kvm": "kvm", "tcg": "tcg,thread=multi"}
+
+
+@dataclass(frozen=True)
+class System:
+    """The built files that a node boots."""
+
+    qemu: Path
+    kernel: kernel.Kernel
+    image: image.Image
+    initramfs: Path
+
+
+def build_system(spec: LabSpec) -> System:
+    guest_kernel = kernel.build()
+    guest_image = image.build(spec.packages)
+    overlays = []
+    if "qroce" in spec.rdma:
+        overlays = [driver.build(guest_kernel), provider.build(guest_image)]
+    return System(
+        qemu.build(), guest_kernel, guest_image, initramfs.build(guest_kernel, overlays)
+    )
+
+
+def escape(value: object) -> str:
+    """Quote text for use inside a QEMU option."""
+    return str(value).replace(",", ",,")
+
+
+def command(
+    system: System, spec: LabSpec, accelerator: str, channels: Sequence[int]
+) -> list[str]:
+    """Return all but the network device. `channels`: console, agent, terminal."""
+    options = [
+        ("-machine", "q35,sata=off,smbus=off,i8042=off,smm=off,vmport=off"),
+        ("-accel", ACCELERATOR[accelerator]),
+        ("-cpu", CPU[accelerator]),
+        # With room for a second CPU, TCG makes the guest's atomics real ones.
+        ("-smp", "1,maxcpus=2"),
+        ("-m", f"{spec.memory_mib}M"),
+        ("-display", "none"),
+        ("-d", "guest_errors"),
+        ("-kernel", str(system.kernel.image)),
+        ("-initrd", str(system.initramfs)),
+        ("-append", " ".join([*KERNEL_OPTIONS, *_clock_options(accelerator)])),
+    ]
+    for name, fd in zip(("console", "agent", "terminal"), channels, strict=True):
+        options += [("-chardev", f"socket,id={name},fd={fd}")]
+    # init counts on this order for the names of the port and the disks.
+    options += [
+        ("-serial", "chardev:console"),
+        ("-device", "virtio-serial-pci,max_ports=2"),
+        ("-device", "virtconsole,chardev=terminal,nr=0"),
+        ("-device", "virtserialport,chardev=agent,nr=1"),
+    ]
+    for disk in (system.image.disk, system.kernel.modules_disk):
+        drive = f"if=none,id={disk.stem},format=raw,readonly=on,file={escape(disk)}"
+        options += [("-drive", drive), ("-device", f"virtio-blk,drive={disk.stem}")]
+    share = "local,id=share,security_model=none,multidevs=remap"
+    options += [
+        ("-fsdev", f"{share},path={escape(spec.share)}"),
+        ("-device", "virtio-9p-pci,fsdev=share,mount_tag=share"),
+    ]
+    words = [word for option in options for word in option]
+    return [str(system.qemu), "-nodefaults", "-no-user-config", "-no-reboot", *words]
+
+
+def _clock_options(accelerator: str) -> list[str]:
+    """Tell a TCG guest the rate of its TSC, which is the host's.
+
+    Measuring it at boot goes wrong on a busy host. On x86, Linux derives
+    BogoMIPS from the TSC: it is twice the rate in MHz.
+    """
+    found = re.search(r"bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
+    if accelerator != "tcg" or not found:
+        return []
+    return [f"tsc_early_khz={round(float(found[1]) * 500)}"]

@@ -1,0 +1,190 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One running virtual machine, and the jobs on it."""
+
+import itertools
+import selectors
+import socket
+import subprocess
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from . import agent, spec
+from .agent import Kind
+from .errors import LauncherError
+from .network import Attachment
+from .output import Lines, Sink
+
+CONSOLE_LINES_KEPT = 1000
+CONSOLE_LINES_SHOWN = 60
+
+_job_ids = itertools.count(1)
+
+
+@dataclass(eq=False)
+class Job:
+    """A command on a node. Output with no sink is kept in the job."""
+
+    node: "Node"
+    id: int
+    on_stdout: Sink | None = None
+    on_stderr: Sink | None = None
+    on_exit: list[Callable[[], None]] = field(default_factory=list)
+    status: int | None = None
+    output: bytearray = field(default_factory=bytearray)
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
+
+    def kill(self) -> None:
+        self.node.send(agent.Message(Kind.KILL, self.id))
+
+
+class Node:
+    def __init__(self, index: int, count: int, selector: selectors.BaseSelector):
+        self.index = index
+        self.name = spec.node_name(index)
+        self.booted = False
+        self.jobs: dict[int, Job] = {}
+        self.variables = {
+            "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": "/root",
+            "USER": "root",
+            "LANG": "C.UTF-8",
+            "PWD": "/",
+            "QROCE_NODE": str(index),
+            "QROCE_NODES": str(count),
+        }
+        # The kernel's and QEMU's messages, in order.
+        self.console: deque[str] = deque(maxlen=CONSOLE_LINES_KEPT)
+        self.on_kernel_output: Sink | None = None
+        self.on_qemu_output: Sink | None = None
+        self.on_request: Sink | None = None
+        self._selector = selector
+        self._decoder = agent.Decoder()
+        self._sockets: list[socket.socket] = []
+
+    def boot(
+        self, command: Callable[[Sequence[int]], list[str]], network: Attachment
+    ) -> None:
+        """Start QEMU; `command` makes its command line from the channels' fds."""
+        ours, theirs = zip(*(socket.socketpair() for _ in range(4)))
+        self._sockets = list(ours)
+        self._log, kernel, self._agent, self.terminal = ours
+        log, *channels = (end.fileno() for end in theirs)
+        inherited = [*theirs, *filter(None, [network.inherited])]
+        try:
+            # Ctrl-C is for the launcher, and QEMU dies with it however it ends.
+            self.process = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", *command(channels)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[end.fileno() for end in inherited],
+                start_new_session=True,
+            )
+        finally:
+            for end in inherited:
+                end.close()
+        self._logs = {
+            kernel: self._console_sink(lambda: self.on_kernel_output),
+            self._log: self._console_sink(lambda: self.on_qemu_output),
+        }
+        for end, sink in {**self._logs, self._agent: self._from_agent}.items():
+            self.watch(end, sink)
+
+    def watch(self, channel: socket.socket, sink: Sink) -> None:
+        """Give `sink` what QEMU writes to one of this node's channels."""
+
+        def read() -> None:
+            data = _receive(channel)
+            if not data:
+                raise self._death()
+            sink(data)
+
+        self._selector.register(channel, selectors.EVENT_READ, read)
+
+    def stop(self) -> None:
+        """End the machine at once, as a power cut would."""
+        if not self._sockets:
+            return
+        self.process.kill()
+        self.process.wait()
+        for end, sink in self._logs.items():
+            while data := _receive(end):
+                sink(data)
+        for end in self._sockets:
+            if end in self._selector.get_map():
+                self._selector.unregister(end)
+            end.close()
+        self._sockets = []
+
+    def start(
+        self,
+        argv: Sequence[str],
+        on_stdout: Sink | None = None,
+        on_stderr: Sink | None = None,
+    ) -> Job:
+        job = Job(self, next(_job_ids), on_stdout, on_stderr)
+        self.jobs[job.id] = job
+        self.send(agent.run(job.id, argv, {**self.variables, "QROCE_JOB": str(job.id)}))
+        return job
+
+    def send(self, message: agent.Message) -> None:
+        if not self._sockets:
+            return
+        try:
+            self._agent.sendall(message.encode())
+        except ConnectionError:
+            raise self._death() from None
+
+    def last_words(self) -> str:
+        lines = list(self.console)[-CONSOLE_LINES_SHOWN:]
+        return "".join(f"\n{self.name}| {line}" for line in lines)
+
+    def _death(self) -> LauncherError:
+        try:
+            self.process.wait(5)
+        except subprocess.TimeoutExpired:
+            pass
+        self.stop()
+        status = self.process.returncode
+        if status < 0:
+            cause = f"QEMU was killed by signal {-status}"
+        elif status > 0:
+            cause = f"QEMU exited with status {status}"
+        else:
+            cause = "the guest crashed, rebooted or powered off"
+        return LauncherError(f"{self.name}: {cause}{self.last_words()}")
+
+    def _console_sink(self, listener: Callable[[], Sink | None]) -> Sink:
+        def take(line: bytes) -> None:
+            line = line.rstrip(b"\r")
+            self.console.append(line.decode(errors="replace"))
+            if sink := listener():
+                sink(line + b"\n")
+
+        return Lines(take)
+
+    def _from_agent(self, data: bytes) -> None:
+        for kind, job_id, body in self._decoder.feed(data):
+            job = self.jobs.get(job_id)
+            if kind == Kind.READY:
+                self.booted = True
+            elif kind == Kind.REQUEST and self.on_request:
+                self.on_request(body)
+            elif job and kind == Kind.EXIT:
+                job.status = int.from_bytes(body, "little")
+                for callback in job.on_exit:
+                    callback()
+            elif job:
+                sink = job.on_stdout if kind == Kind.STDOUT else job.on_stderr
+                (sink or job.output.extend)(body)
+
+
+def _receive(channel: socket.socket) -> bytes:
+    try:
+        return channel.recv(1 << 16)
+    except ConnectionResetError:
+        return b""

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Turn streams of bytes into whole lines."""
+
+from collections.abc import Callable
+from typing import BinaryIO
+
+Sink = Callable[[bytes], None]
+
+LONGEST_LINE = 1 << 20
+
+
+class Lines:
+    """A sink that passes on each line, without its newline."""
+
+    def __init__(self, take: Sink) -> None:
+        self._take = take
+        self._partial = b""
+
+    def __call__(self, data: bytes) -> None:
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in lines:
+            self._take(line)
+        if len(self._partial) > LONGEST_LINE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._partial:
+            self._take(self._partial)
+        self._partial = b""
+
+
+def plain(file: BinaryIO) -> Sink:
+    def write(data: bytes) -> None:
+        file.write(data)
+        file.flush()
+
+    return write
+
+
+def labelled(file: BinaryIO, label: str) -> Lines:
+    write = plain(file)
+    return Lines(lambda line: write(f"{label}| ".encode() + line + b"\n"))

@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Run long build steps, showing progress and, when it matters, their output."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from .errors import LauncherError
+
+SHOWN_LINES = 150
+CHATTER = re.compile(r"\[\d+/\d+\] |(cc|ccache|/usr/bin/cc) |ninja: Entering")
+WARNING = re.compile(r"\bwarning:|^WARNING: modpost", re.MULTILINE)
+
+
+def say(message: str) -> None:
+    print(f"qroce: {message}", file=sys.stderr, flush=True)
+
+
+def step(
+    title: str,
+    argv: Sequence[str],
+    *,
+    stdout: IO[bytes] | None = None,
+    env: Mapping[str, str] | None = None,
+    warnings: bool = False,
+) -> None:
+    """Run `argv`. Show its output if it fails or, if asked, if it warns."""
+    say(title)
+    with tempfile.NamedTemporaryFile(prefix="qroce-") as log:
+        with subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=stdout or log, stderr=log, env=env
+        ) as process:
+            try:
+                _follow(process, Path(log.name))
+            finally:
+                process.terminate()
+        output = Path(log.name).read_text(errors="replace")
+    lines = [line for line in output.splitlines() if not CHATTER.match(line)]
+    shown = "\n".join(lines[-SHOWN_LINES:])
+    if process.returncode:
+        raise LauncherError(f"{title} failed:\n{shown}")
+    if warnings and WARNING.search(output):
+        print(shown, file=sys.stderr)
+
+
+def _follow(process: "subprocess.Popen[bytes]", log: Path) -> None:
+    terminal = sys.stderr.isatty()
+    start = time.monotonic()
+    while True:
+        try:
+            process.wait(0.5 if terminal else 30)
+            break
+        except subprocess.TimeoutExpired:
+            last = log.read_text(errors="replace").rstrip().rpartition("\n")[2]
+        line = f"  {time.monotonic() - start:.0f} s  {last}"
+        line = line[: shutil.get_terminal_size().columns - 1]
+        print(line, end="\033[K\r" if terminal else "\n", file=sys.stderr)
+    if terminal:
+        print("\033[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Answer qroce-barrier and qroce-wait for jobs that were started together."""
+
+from collections.abc import Callable, Sequence
+
+from .node import Job
+
+# Takes an error, or "" for success.
+Reply = Callable[[str], None]
+
+
+class Rendezvous:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
+        self._at_barrier: dict[Job, Reply] = {}
+        self._probes: dict[Job, tuple[Job, Reply]] = {}
+        for job in jobs:
+            job.on_exit.append(self._settle)
+
+    def request(self, asker: Job, words: Sequence[str], reply: Reply) -> None:
+        match words:
+            case ["barrier"] if asker in self._at_barrier:
+                reply("this node is already at the barrier")
+            case ["barrier"]:
+                self._at_barrier[asker] = reply
+            case ["barrier", *_]:
+                reply("takes no arguments")
+            case ["wait", node, port]:
+                self._wait(node, port, reply)
+            case _:
+                reply("usage: qroce-wait NODE PORT")
+        self._settle()
+
+    def _wait(self, node: str, port: str, reply: Reply) -> None:
+        servers = [
+            job
+            for job in self._jobs
+            if node.lower() in (job.node.name, str(job.node.index))
+        ]
+        if not servers:
+            reply(f"no node is named {node}")
+        elif not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
+            reply(f"{port} is not a port number")
+        else:
+            argv = ["/usr/libexec/qroce/await-listener", str(int(port))]
+            probe = servers[0].node.start(argv)
+            probe.on_exit.append(self._settle)
+            self._probes[probe] = (servers[0], reply)
+
+    def _settle(self) -> None:
+        """Answer whoever need not, or cannot usefully, wait any longer."""
+        absent = [job for job in self._jobs if job not in self._at_barrier]
+        ended = [job for job in absent if job.status is not None]
+        if ended or not absent:
+            error = f"{ended[0].node.name} ended before the barrier" if ended else ""
+            for reply in self._at_barrier.values():
+                reply(error)
+            self._at_barrier.clear()
+
+        # A job that succeeded may have left its server in the background.
+        for probe, (server, reply) in list(self._probes.items()):
+            if probe.status == 0:
+                reply("")
+            elif server.status or probe.status:
+                probe.kill()
+                reply(f"{server.node.name} failed before it listened")
+            else:
+                continue
+            del self._probes[probe]

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What a lab consists of."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import LauncherError
+
+RDMA_KINDS = ("qroce", "rxe")
+LINKS = ("fabric", "dgram")
+MAX_NODES = 254
+DEFAULT_MEMORY_MIB = 512
+
+
+@dataclass(frozen=True)
+class LabSpec:
+    # One entry for each node.
+    rdma: tuple[str, ...] = ("qroce",)
+    # One of LINKS, "none", or any other back end as QEMU's -netdev takes it.
+    link: str = "fabric"
+    packages: tuple[str, ...] = ()
+    memory_mib: int = DEFAULT_MEMORY_MIB
+    share: Path = field(default_factory=Path.cwd)
+    qemu_arguments: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.link == "fabric" and "rxe" in self.rdma:
+            raise LauncherError("--rdma rxe needs --link dgram, not fabric")
+        if self.link == "dgram" and len(self.rdma) > 2:
+            raise LauncherError(
+                "--link dgram, which --rdma rxe implies, joins two nodes, "
+                f"not {len(self.rdma)}"
+            )
+
+
+def node_name(index: int) -> str:
+    return f"node{index}"
+
+
+def ipv4(index: int) -> ipaddress.IPv4Address:
+    return ipaddress.IPv4Address("192.0.2.1") + index
+
+
+def ipv6(index: int) -> ipaddress.IPv6Address:
+    return ipaddress.IPv6Address(f"2001:db8::{index + 1}")
