@@ -20,7 +20,7 @@
 #define qroce_cpu32(x)		le32_to_cpu(x)
 #define qroce_load(x)		READ_ONCE(x)
 #define qroce_store(x, value)	WRITE_ONCE(x, value)
-#define qroce_publish(x, value)	virt_store_release(&(x), value)
+#define qroce_publish(x, value) virt_store_release(&(x), value)
 #define qroce_observe(x)	virt_load_acquire(&(x))
 #define qroce_full_barrier()	virt_mb()
 #else
@@ -38,7 +38,7 @@
 #define qroce_cpu32(x)		le32toh(x)
 #define qroce_load(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define qroce_store(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
-#define qroce_publish(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELEASE)
+#define qroce_publish(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELEASE)
 #define qroce_observe(x)	__atomic_load_n(&(x), __ATOMIC_ACQUIRE)
 #define qroce_full_barrier()	atomic_thread_fence(memory_order_seq_cst)
 #endif

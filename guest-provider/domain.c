@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0-or-later OR Linux-OpenIB
+/* Protection, thread, parent and XRC domains, and the memory of queues. */
+#include <config.h>
+
+#include <sys/mman.h>
+#include <unistd.h>
+#include <util/util.h>
+
+#include "qroce.h"
+
+static struct qroce_td *to_qtd(struct ibv_td *ibtd)
+{
+	return container_of(ibtd, struct qroce_td, ibtd);
+}
+
+static struct ibv_pd *qroce_alloc_pd(struct ibv_context *ibctx)
+{
+	struct qroce_pd *pd = calloc(1, sizeof(*pd));
+	struct ib_uverbs_alloc_pd_resp resp;
+	struct ibv_alloc_pd cmd;
+	int err;
+
+	if (!pd)
+		return NULL;
+	err = ibv_cmd_alloc_pd(ibctx, &pd->ibpd, &cmd, sizeof(cmd), &resp,
+			       sizeof(resp));
+	return err ? qroce_fail(pd, err) : &pd->ibpd;
+}
+
+static struct ibv_pd *
+qroce_alloc_parent_domain(struct ibv_context *ibctx,
+			  struct ibv_parent_domain_init_attr *attr)
+{
+	bool allocators =
+		attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
+	struct qroce_pd *pd;
+
+	if (ibv_check_alloc_parent_domain(attr))
+		return NULL;
+	if (!check_comp_mask(attr->comp_mask,
+			     IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+				     IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT) ||
+	    (allocators && !(attr->alloc && attr->free)))
+		return qroce_fail(NULL, EINVAL);
+
+	pd = calloc(1, sizeof(*pd));
+	if (!pd)
+		return NULL;
+
+	pd->parent.pd = attr->pd;
+	pd->parent.td = attr->td;
+	if (allocators) {
+		pd->parent.alloc = attr->alloc;
+		pd->parent.free = attr->free;
+	}
+	if (attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT)
+		pd->parent.pd_context = attr->pd_context;
+
+	to_qpd(attr->pd)->users++;
+	if (attr->td)
+		to_qtd(attr->td)->users++;
+	ibv_initialize_parent_domain(&pd->ibpd, attr->pd);
+	return &pd->ibpd;
+}
+
+static int qroce_dealloc_pd(struct ibv_pd *ibpd)
+{
+	struct qroce_pd *pd = to_qpd(ibpd);
+
+	if (pd->users)
+		return errno = EBUSY;
+	if (!pd->parent.pd)
+		return qroce_free_unless(ibv_cmd_dealloc_pd(ibpd), pd);
+
+	to_qpd(pd->parent.pd)->users--;
+	if (pd->parent.td)
+		to_qtd(pd->parent.td)->users--;
+	free(pd);
+	return 0;
+}
+
+/* The kernel checks the handle each time that it is used. */
+static struct ibv_pd *qroce_import_pd(struct ibv_context *ibctx,
+				      uint32_t handle)
+{
+	struct qroce_pd *pd = calloc(1, sizeof(*pd));
+
+	if (!pd)
+		return NULL;
+	pd->ibpd.context = ibctx;
+	pd->ibpd.handle = handle;
+	return &pd->ibpd;
+}
+
+static void qroce_unimport_pd(struct ibv_pd *ibpd)
+{
+	free(to_qpd(ibpd));
+}
+
+static struct ibv_td *qroce_alloc_td(struct ibv_context *ibctx,
+				     struct ibv_td_init_attr *attr)
+{
+	struct qroce_td *td;
+
+	if (attr->comp_mask)
+		return qroce_fail(NULL, EINVAL);
+
+	td = calloc(1, sizeof(*td));
+	if (!td)
+		return NULL;
+	td->ibtd.context = ibctx;
+	return &td->ibtd;
+}
+
+static int qroce_dealloc_td(struct ibv_td *ibtd)
+{
+	struct qroce_td *td = to_qtd(ibtd);
+
+	return qroce_free_unless(td->users ? EBUSY : 0, td);
+}
+
+static struct ibv_xrcd *qroce_open_xrcd(struct ibv_context *ibctx,
+					struct ibv_xrcd_init_attr *attr)
+{
+	struct verbs_xrcd *xrcd = calloc(1, sizeof(*xrcd));
+	struct ib_uverbs_open_xrcd_resp resp;
+	struct ibv_open_xrcd cmd;
+	int err;
+
+	if (!xrcd)
+		return NULL;
+	err = ibv_cmd_open_xrcd(ibctx, xrcd, sizeof(*xrcd), attr, &cmd,
+				sizeof(cmd), &resp, sizeof(resp));
+	return err ? qroce_fail(xrcd, err) : &xrcd->xrcd;
+}
+
+static int qroce_close_xrcd(struct ibv_xrcd *ibxrcd)
+{
+	struct verbs_xrcd *xrcd = container_of(ibxrcd, struct verbs_xrcd, xrcd);
+
+	return qroce_free_unless(ibv_cmd_close_xrcd(xrcd), xrcd);
+}
+
+const struct verbs_context_ops qroce_domain_ops = {
+	.alloc_parent_domain = qroce_alloc_parent_domain,
+	.alloc_pd = qroce_alloc_pd,
+	.alloc_td = qroce_alloc_td,
+	.close_xrcd = qroce_close_xrcd,
+	.dealloc_pd = qroce_dealloc_pd,
+	.dealloc_td = qroce_dealloc_td,
+	.import_pd = qroce_import_pd,
+	.open_xrcd = qroce_open_xrcd,
+	.unimport_pd = qroce_unimport_pd,
+};
+
+/* Whole pages of its own, so that a fork hides nothing else from the child. */
+static void *qroce_map_pages(size_t size)
+{
+	void *addr = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (addr == MAP_FAILED)
+		return NULL;
+	if (ibv_dontfork_range(addr, size)) {
+		munmap(addr, size);
+		return NULL;
+	}
+	return addr;
+}
+
+static int qroce_buffer_alloc(struct qroce_buffer *buffer, struct qroce_pd *pd,
+			      enum qroce_queue_type type, size_t size)
+{
+	size_t page_size = sysconf(_SC_PAGESIZE);
+	void *addr = IBV_ALLOCATOR_USE_DEFAULT;
+	bool from_allocator;
+
+	size = align(size, page_size);
+	if (pd && pd->parent.alloc)
+		addr = pd->parent.alloc(&pd->ibpd, pd->parent.pd_context, size,
+					page_size, type);
+	from_allocator = addr != IBV_ALLOCATOR_USE_DEFAULT;
+	if (!from_allocator)
+		addr = qroce_map_pages(size);
+	if (!addr)
+		return ENOMEM;
+
+	if (from_allocator)
+		memset(addr, 0, size);
+	if (pd)
+		pd->users++;
+	*buffer = (struct qroce_buffer){ addr, size, pd, type, from_allocator };
+	return 0;
+}
+
+int qroce_queue_alloc(struct qroce_queue *queue, struct ibv_pd *ibpd,
+		      enum qroce_queue_type type,
+		      struct qroce_geometry geometry)
+{
+	struct qroce_pd *pd = ibpd ? to_qpd(ibpd) : NULL;
+	int err;
+
+	err = qroce_buffer_alloc(&queue->buffer, pd, type,
+				 qroce_queue_size(geometry));
+	if (err)
+		return err;
+
+	if (type == QROCE_QUEUE_SEND)
+		qroce_sq_init(&queue->ring, queue->buffer.addr, geometry);
+	else if (type == QROCE_QUEUE_COMPLETION)
+		qroce_ring_init(&queue->ring, queue->buffer.addr, geometry);
+	else
+		qroce_rq_init(&queue->ring, queue->buffer.addr, geometry);
+	queue->lock.one_thread = pd && pd->parent.td;
+	return 0;
+}
+
+int qroce_queue_alloc_like(struct qroce_queue *queue,
+			   const struct qroce_queue *like,
+			   struct qroce_geometry geometry)
+{
+	struct qroce_pd *pd = like->buffer.pd;
+
+	return qroce_queue_alloc(queue, pd ? &pd->ibpd : NULL,
+				 like->buffer.type, geometry);
+}
+
+/* Each keeps its lock. */
+void qroce_queue_exchange(struct qroce_queue *a, struct qroce_queue *b)
+{
+	struct qroce_buffer buffer = a->buffer;
+	struct qroce_ring ring = a->ring;
+
+	a->buffer = b->buffer;
+	a->ring = b->ring;
+	b->buffer = buffer;
+	b->ring = ring;
+}
+
+void qroce_queue_free(struct qroce_queue *queue)
+{
+	struct qroce_buffer *buffer = &queue->buffer;
+	struct qroce_pd *pd = buffer->pd;
+
+	if (!buffer->addr)
+		return;
+	if (buffer->from_allocator) {
+		pd->parent.free(&pd->ibpd, pd->parent.pd_context, buffer->addr,
+				buffer->type);
+	} else {
+		ibv_dofork_range(buffer->addr, buffer->size);
+		munmap(buffer->addr, buffer->size);
+	}
+	if (pd)
+		pd->users--;
+}
