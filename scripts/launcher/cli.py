@@ -7,11 +7,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .commands import build, buildroot, qemu, run, shell
+from .commands import bench, build, buildroot, demo, lint, qemu, run, shell, test
 from .errors import LAUNCHER_FAILED, LauncherError
 from .progress import say
 
-COMMANDS = (run, shell, qemu, build, buildroot)
+COMMANDS = (demo, test, run, shell, bench, qemu, build, buildroot, lint)
 
 
 def make_parser() -> argparse.ArgumentParser:

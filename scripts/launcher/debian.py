@@ -29,6 +29,7 @@ def apt_settings() -> list[str]:
 
 def bootstrap(title: str, variant: str, packages: Sequence[str], tar: Path) -> None:
     """Write a system with `packages` to `tar`."""
+    host.check_processor()
     host.install(host.BOOTSTRAP)
     host.check_rootless()
     mirror = os.environ.get("QROCE_MIRROR")

@@ -45,6 +45,12 @@ def _sudo_allowed() -> bool:
     return bool(shutil.which("sudo")) and not subprocess.call(["sudo", *ask, "true"])
 
 
+def check_processor() -> None:
+    machine = os.uname().machine
+    if machine != "x86_64":
+        raise LauncherError(f"the host must be x86_64, not {machine}")
+
+
 def check_rootless() -> None:
     """Name what stops an ordinary user from running mmdebstrap."""
     if os.geteuid() == 0:

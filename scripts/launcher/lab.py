@@ -24,11 +24,12 @@ LONGEST_SELECT_SECONDS = 3600
 
 
 class Lab:
-    def __init__(self, lab_spec: LabSpec, selector: selectors.BaseSelector) -> None:
+    def __init__(self, lab_spec: LabSpec, accel: str) -> None:
         self.spec = lab_spec
-        self.selector = selector
+        self.accelerator = accel
+        self.selector = selectors.PollSelector()
         count = len(lab_spec.rdma)
-        self.nodes = [Node(index, count, selector) for index in range(count)]
+        self.nodes = [Node(index, count, self.selector) for index in range(count)]
         self._rendezvous: dict[int, Rendezvous] = {}
         for node in self.nodes:
             node.on_request = Lines(partial(self._request, node))
@@ -139,7 +140,7 @@ def _boot(
         return [*base, *attachment.arguments, *lab_spec.qemu_arguments]
 
     with ExitStack() as cleanup:
-        lab = Lab(lab_spec, cleanup.enter_context(selectors.PollSelector()))
+        lab = Lab(lab_spec, accel)
         for node, attachment in zip(lab.nodes, network.connect(lab_spec, cleanup)):
             if prepare:
                 prepare(node)

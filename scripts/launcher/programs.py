@@ -1,25 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Build the C tests with the checkout's own meson.build."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from . import cache, sources
 from .buildroot import build_root
 
-HOST = ("-Db_sanitize=address,undefined",)
-GUEST = ("-Dguest_tests=true",)
+MESON_OPTIONS = {
+    "host": ("-Db_sanitize=address,undefined",),
+    "guest": ("-Dguest_tests=true",),
+    "lint": ("-Dguest_tests=true", "-Dwerror=true", "-Doptimization=2"),
+}
 
 
 @contextmanager
-def built(options: Sequence[str]) -> Iterator[Path]:
+def built(purpose: str) -> Iterator[Path]:
     """Lock an up-to-date meson build folder of this checkout."""
-    side = "host" if options == HOST else "guest"
+    options = MESON_OPTIONS[purpose]
     name = cache.key(sources.CHECKOUT, options)
-    with cache.workspace(f"{side}-tests", name) as tree:
+    with cache.workspace(f"{purpose}-tests", name) as tree:
         build_root().cook(
-            f"building the C tests for the {side}",
+            f"building the C tests ({purpose})",
             sources.recipe("tests"),
             tree,
             str(sources.CHECKOUT),

@@ -42,16 +42,23 @@ def grafted_tree(image: Image, provider: sources.Files) -> Iterator[Path]:
     configure = sources.recipe("provider-configure")
 
     def fetch(tree: Path) -> None:
-        build_root().fetch("fetching rdma-core", sources.recipe("source"), tree, package)
+        build_root().fetch(
+            "fetching rdma-core", sources.recipe("source"), tree, package
+        )
 
     with cache.workspace("provider-tree", cache.key(package, configure), fetch) as tree:
         source = tree / "source"
         sources.sync(provider, source)
-        sources.amend(source / "CMakeLists.txt", f"add_subdirectory({GRAFT})\n".encode())
+        sources.amend(
+            source / "CMakeLists.txt", f"add_subdirectory({GRAFT})\n".encode()
+        )
         sources.amend(
             source / "kernel-headers/CMakeLists.txt",
             f"  {ABI_HEADER}\n".encode(),
-            after=(b"publish_internal_headers(rdma\n", b"\nrdma_kernel_provider_abi(\n"),
+            after=(
+                b"publish_internal_headers(rdma\n",
+                b"\nrdma_kernel_provider_abi(\n",
+            ),
         )
         if not (tree / "build/build.ninja").exists():
             build_root().cook("configuring rdma-core", configure, tree)

@@ -2,16 +2,15 @@
 """build parts ahead of their use, and print where they are"""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from .. import driver, image, kernel, programs, provider, qemu
-from ..errors import LauncherError
-from .options import keyword
+from . import options as shared
 
 
-def _tests(meson_options: Sequence[str]) -> Path:
-    with programs.built(meson_options) as folder:
+def _tests(purpose: str) -> Path:
+    with programs.built(purpose) as folder:
         return folder
 
 
@@ -21,25 +20,16 @@ PARTS: dict[str, Callable[[], Path]] = {
     "driver": lambda: driver.build(kernel.build()) / "qroce.ko",
     "provider": lambda: provider.build(image.build()),
     "qemu": qemu.build,
-    "tests": lambda: _tests(programs.HOST),
-    "guest-tests": lambda: _tests(programs.GUEST),
+    "tests": lambda: _tests("host"),
+    "guest-tests": lambda: _tests("guest"),
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "parts",
-        nargs="*",
-        type=keyword,
-        metavar="PART",
-        help=f"{', '.join(PARTS)} (default: all)",
-    )
+    shared.add_choices(parser, "PART", PARTS)
 
 
 def execute(options: argparse.Namespace) -> int:
-    for name in options.parts:
-        if name not in PARTS:
-            raise LauncherError(f"no part is named {name}; try {', '.join(PARTS)}")
-    for name in options.parts or PARTS:
+    for name in shared.chosen(options, PARTS):
         print(PARTS[name](), flush=True)
     return 0

@@ -6,13 +6,16 @@ import os
 from pathlib import Path
 
 from .. import sources
-from ..buildroot import build_root
+from ..buildroot import build_root, lint_root
 from . import options as shared
 
 TMP = Path("/tmp")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--lint", action="store_true", help="use the root that also has the linters"
+    )
     shared.add_command(parser)
 
 
@@ -21,5 +24,6 @@ def execute(options: argparse.Namespace) -> int:
     here = Path.cwd()
     if not (here.is_relative_to(sources.CHECKOUT) or here.is_relative_to(TMP)):
         here = sources.CHECKOUT
-    line = build_root().command(argv, here, shared=[TMP])
+    root = lint_root() if options.lint else build_root()
+    line = root.command(argv, here, shared=[TMP])
     os.execvp(line[0], line)

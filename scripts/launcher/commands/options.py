@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Options that the commands with a lab share."""
+"""Options that several commands share."""
 
 import argparse
 import math
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 
 from .. import lab, output, spec
@@ -146,3 +146,22 @@ def command(options: argparse.Namespace) -> Sequence[str]:
     if not argv:
         raise LauncherError("no command was given; put one after --")
     return argv
+
+
+def add_choices(
+    parser: argparse.ArgumentParser, metavar: str, known: Collection[str]
+) -> None:
+    # Before Python 3.12, `choices` rejects an empty list.
+    def parse(text: str) -> str:
+        if keyword(text) not in known:
+            raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(known)}")
+        return keyword(text)
+
+    described = f"{', '.join(known)} (default: all)"
+    parser.add_argument(
+        "chosen", nargs="*", type=parse, metavar=metavar, help=described
+    )
+
+
+def chosen(options: argparse.Namespace, known: Collection[str]) -> Collection[str]:
+    return options.chosen or known

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+# Shell and Python.
+. .ci/lint/common.sh
+check shellcheck -x .ci/run .ci/lint/*.sh images/recipes/*.sh \
+    images/guest/init images/guest/{commands,helpers}/*
+check flake8 scripts/qroce scripts tests
+check mypy --cache-dir /tmp/mypy scripts/qroce scripts/launcher

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""check formatting, warnings, style and types"""
+
+import argparse
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from .. import cache, image, kernel, programs, provider, qemu, sources
+from ..buildroot import inside, lint_root
+from ..errors import LauncherError
+from ..progress import say
+from . import options as shared
+
+
+@contextmanager
+def _qemu_tree() -> Iterator[Path]:
+    qemu.build()
+    with qemu.grafted_tree(qemu.files()) as tree:
+        yield tree
+
+
+def _checkpatch() -> Path:
+    recipe = sources.recipe("checkpatch")
+
+    def make(out: Path) -> None:
+        lint_root().fetch("fetching the kernel's checkpatch", recipe, out)
+
+    return cache.artifact("checkpatch", cache.key(recipe), make)
+
+
+# Each check is a script in .ci/lint, whose argument is this folder of the cache.
+CHECKS: dict[str, Callable[[], AbstractContextManager[Path]]] = {
+    "format": lambda: nullcontext(cache.directory()),
+    "scripts": lambda: nullcontext(cache.directory()),
+    "checkpatch": lambda: nullcontext(_checkpatch()),
+    "driver": lambda: nullcontext(kernel.build().headers),
+    "provider": lambda: provider.grafted_tree(image.build(), provider.files()),
+    "device": _qemu_tree,
+    "tidy": lambda: programs.built("lint"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    shared.add_choices(parser, "CHECK", CHECKS)
+
+
+def execute(options: argparse.Namespace) -> int:
+    failed = [name for name in shared.chosen(options, CHECKS) if not _passes(name)]
+    if failed:
+        raise LauncherError(f"these checks failed: {', '.join(failed)}", 1)
+    return 0
+
+
+def _passes(name: str) -> bool:
+    root = lint_root()
+    script = sources.CHECKOUT / ".ci/lint" / f"{name}.sh"
+    try:
+        with CHECKS[name]() as folder:
+            say(f"checking: {name}")
+            return not subprocess.call(
+                root.command(["bash", str(script), inside(folder)])
+            )
+    except LauncherError as error:
+        say(str(error))
+        return False

@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Fixtures that boot labs. Subfolders are suites of their own, and get these too."""
+
+import os
+import re
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from launcher import lab as labs
+from launcher import programs
+from launcher.spec import LabSpec
+
+pytest.register_assert_rewrite("support", "stock")
+
+LABS_KEPT_BOOTED = 4
+KERNEL_COMPLAINT = re.compile(r"\b(WARNING|BUG|UBSAN): |Call Trace:")
+FAILED = pytest.StashKey[bool]()
+USED = pytest.StashKey[list]()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        item.stash[FAILED] = True
+        for lab in item.stash.get(USED, []):
+            report.sections += [(n.name, n.last_words()) for n in lab.nodes]
+
+
+class Pool:
+    """Booted labs by their specs, the most recently used last."""
+
+    def __init__(self):
+        self._labs = {}
+
+    def get(self, spec):
+        if spec not in self._labs:
+            if len(self._labs) == LABS_KEPT_BOOTED:
+                self.close(next(iter(self._labs)))
+            stack = ExitStack()
+            self._labs[spec] = (stack.enter_context(labs.start(spec)), stack)
+        self._labs[spec] = self._labs.pop(spec)
+        return self._labs[spec][0]
+
+    def close(self, *specs):
+        for spec in set(specs) & set(self._labs):
+            self._labs.pop(spec)[1].close()
+
+    def close_all(self):
+        self.close(*self._labs)
+
+
+@pytest.fixture(scope="session")
+def share(tmp_path_factory):
+    """The folder in which guests run; it has the same path on the host."""
+    return tmp_path_factory.mktemp("share")
+
+
+@pytest.fixture(scope="session")
+def pool():
+    pool = Pool()
+    yield pool
+    pool.close_all()
+
+
+@pytest.fixture
+def used_labs(request):
+    """The test's labs. A kernel warning on any of them is an error."""
+    used = request.node.stash.setdefault(USED, [])
+    yield used
+    for node in (node for lab in used for node in lab.nodes):
+        words = node.last_words()
+        complained = any(map(KERNEL_COMPLAINT.search, node.console))
+        node.console.clear()
+        assert not complained, words
+
+
+@pytest.fixture
+def shared_lab(request, pool, share, used_labs):
+    """Return a lab that other tests use too; leave it as you found it.
+
+    The arguments are LabSpec's: rdma, link, packages, memory_mib and so on.
+    """
+
+    def get(**fields):
+        used_labs.append(pool.get(LabSpec(share=share, **fields)))
+        return used_labs[-1]
+
+    yield get
+    if request.node.stash.get(FAILED, False):
+        pool.close(*(lab.spec for lab in used_labs))
+
+
+@pytest.fixture
+def private_lab(share, used_labs):
+    """Like shared_lab, but the lab is new and ends with the test."""
+    with ExitStack() as stack:
+
+        def start(**fields):
+            spec = LabSpec(share=share, **fields)
+            used_labs.append(stack.enter_context(labs.start(spec)))
+            return used_labs[-1]
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def verbs_programs(share):
+    """The folder that holds the C programs of tests/verbs, for guests to run."""
+    folder = share / "verbs"
+    folder.mkdir()
+    with programs.built("guest") as build:
+        for path in (build / "tests/verbs").iterdir():
+            if path.is_file() and os.access(path, os.X_OK):
+                shutil.copy(path, folder)
+    return folder
