@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/*
+ * The command queue. The device never waits within a command, so the caller
+ * polls for the answer, and may do so from any context.
+ */
+
+#include <linux/iopoll.h>
+
+#include "qroce.h"
+
+#define QROCE_TIMEOUT_US (5 * USEC_PER_SEC)
+#define QROCE_CMDQ_SIZE (QROCE_CMD_SLOTS * sizeof(struct qroce_cmd))
+
+static int qroce_reset(struct qroce_dev *dev)
+{
+	u32 status;
+
+	writel(QROCE_CONTROL_RESET, dev->regs + QROCE_REG_CONTROL);
+	return readl_poll_timeout_atomic(dev->regs + QROCE_REG_STATUS, status,
+					 !(status & QROCE_STATUS_ENABLED) ||
+						 PCI_POSSIBLE_ERROR(status),
+					 1, QROCE_TIMEOUT_US);
+}
+
+/* Ends all DMA for good. Later commands fail at once. */
+void qroce_halt(struct qroce_dev *dev)
+{
+	guard(spinlock_irqsave)(&dev->cmdq.lock);
+
+	dev->cmdq.halted = true;
+	if (qroce_reset(dev))
+		pci_clear_master(dev->pdev);
+}
+
+bool qroce_has_failed(struct qroce_dev *dev)
+{
+	u32 status = readl(dev->regs + QROCE_REG_STATUS);
+
+	return status & QROCE_STATUS_FATAL || !(status & QROCE_STATUS_ENABLED);
+}
+
+static int qroce_cmd_wait(struct qroce_dev *dev, const struct qroce_cmd *slot)
+{
+	__le32 status;
+
+	read_poll_timeout_atomic(READ_ONCE, status,
+				 le32_to_cpu(status) != QROCE_CMD_PENDING ||
+					 qroce_has_failed(dev),
+				 1, QROCE_TIMEOUT_US, false, slot->status);
+	/* The device writes the results before the status. */
+	dma_rmb();
+
+	switch (le32_to_cpu(status)) {
+	case QROCE_CMD_OK:
+		return 0;
+	case QROCE_CMD_UNKNOWN:
+		return -EOPNOTSUPP;
+	case QROCE_CMD_INVALID:
+		return -EINVAL;
+	case QROCE_CMD_LIMIT:
+		return -ENOMEM;
+	case QROCE_CMD_BUSY:
+		return -EBUSY;
+	default:
+		return -EIO;
+	}
+}
+
+static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+			 u32 *handle, const void *in, void *out, size_t size)
+{
+	struct qroce_cmdq *cmdq = &dev->cmdq;
+	struct qroce_cmd *slot;
+	int err;
+
+	guard(spinlock_irqsave)(&cmdq->lock);
+
+	if (cmdq->halted)
+		return -EIO;
+
+	slot = &cmdq->slots[cmdq->producer++ % QROCE_CMD_SLOTS];
+	memset(slot, 0, sizeof(*slot));
+	slot->opcode = cpu_to_le16(opcode);
+	slot->handle = cpu_to_le32(*handle);
+	if (in)
+		memcpy(slot->body, in, size);
+	writel(cmdq->producer, dev->regs + QROCE_REG_CMD_PRODUCER);
+
+	err = qroce_cmd_wait(dev, slot);
+	if (err == -EIO) {
+		/* Callers go on to free memory that the device may know. */
+		pci_err(dev->pdev, "no answer to command %u\n", opcode);
+		cmdq->halted = true;
+		qroce_reset(dev);
+		queue_work(dev->wq, &dev->status_work);
+	}
+	if (err)
+		return err;
+
+	*handle = le32_to_cpu(slot->handle);
+	if (out)
+		memcpy(out, slot->body, size);
+	return 0;
+}
+
+int qroce_cmd(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, u32 handle,
+	      const void *in, size_t size)
+{
+	return qroce_cmd_run(dev, opcode, &handle, in, NULL, size);
+}
+
+int qroce_cmd_create(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		     u32 *handle, const void *in, size_t size)
+{
+	*handle = 0;
+	return qroce_cmd_run(dev, opcode, handle, in, NULL, size);
+}
+
+int qroce_cmd_query(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		    u32 handle, void *out, size_t size)
+{
+	return qroce_cmd_run(dev, opcode, &handle, NULL, out, size);
+}
+
+/* Fails only if the object is in use: a halted device has forgotten it. */
+int qroce_cmd_destroy(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		      u32 handle)
+{
+	int err = qroce_cmd(dev, opcode, handle, NULL, 0);
+
+	return err == -EIO ? 0 : err;
+}
+
+/* Destroys an object that nothing refers to. Its memory is then safe to free. */
+void qroce_cmd_release(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		       u32 handle)
+{
+	int err = qroce_cmd_destroy(dev, opcode, handle);
+
+	if (err) {
+		pci_err(dev->pdev,
+			"command %u did not destroy object %#x: %pe\n", opcode,
+			handle, ERR_PTR(err));
+		qroce_halt(dev);
+		queue_work(dev->wq, &dev->status_work);
+	}
+}
+
+int qroce_cmdq_init(struct qroce_dev *dev)
+{
+	struct qroce_cmdq *cmdq = &dev->cmdq;
+	int err;
+
+	err = qroce_reset(dev);
+	if (err)
+		return err;
+
+	cmdq->slots = dma_alloc_coherent(&dev->pdev->dev, QROCE_CMDQ_SIZE,
+					 &cmdq->dma, GFP_KERNEL);
+	if (!cmdq->slots)
+		return -ENOMEM;
+
+	writel(lower_32_bits(cmdq->dma), dev->regs + QROCE_REG_CMD_ADDR_LO);
+	writel(upper_32_bits(cmdq->dma), dev->regs + QROCE_REG_CMD_ADDR_HI);
+	writel(QROCE_CONTROL_ENABLE, dev->regs + QROCE_REG_CONTROL);
+	return 0;
+}
+
+void qroce_cmdq_cleanup(struct qroce_dev *dev)
+{
+	qroce_halt(dev);
+	dma_free_coherent(&dev->pdev->dev, QROCE_CMDQ_SIZE, dev->cmdq.slots,
+			  dev->cmdq.dma);
+}

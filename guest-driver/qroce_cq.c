@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+/* Completion queues, and polling them for kernel clients. */
+
+#include "qroce_verbs.h"
+
+static_assert((int)QROCE_WC_REGISTER == IB_WC_REG_MR);
+
+static void qroce_cq_completion(struct qroce_hw_cq *hw)
+{
+	struct ib_cq *ibcq = &container_of(hw, struct qroce_cq, hw)->ibcq;
+
+	if (ibcq->comp_handler)
+		ibcq->comp_handler(ibcq, ibcq->cq_context);
+}
+
+static void qroce_cq_error(struct qroce_hw_cq *hw)
+{
+	struct ib_cq *ibcq = &container_of(hw, struct qroce_cq, hw)->ibcq;
+	struct ib_event event = {
+		.device = ibcq->device,
+		.element.cq = ibcq,
+		.event = IB_EVENT_CQ_ERR,
+	};
+
+	if (ibcq->event_handler)
+		ibcq->event_handler(&event, ibcq->cq_context);
+}
+
+static bool qroce_cq_fits(struct qroce_dev *dev, u32 entries)
+{
+	return entries && entries <= le32_to_cpu(dev->info.max_cqes);
+}
+
+int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		    struct uverbs_attr_bundle *attrs)
+{
+	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
+	struct qroce_dev *dev = to_qdev(ibcq->device);
+	struct qroce_create_cq_resp resp = {};
+	struct qroce_cq *cq = to_qcq(ibcq);
+	struct qroce_create_cq req;
+	int err;
+
+	if (attr->flags & ~IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)
+		return -EOPNOTSUPP;
+	if (!qroce_cq_fits(dev, attr->cqe) ||
+	    attr->comp_vector >= dev->ibdev.num_comp_vectors)
+		return -EINVAL;
+
+	if (udata) {
+		err = qroce_read_request(&req, sizeof(req), udata);
+		if (err)
+			return err;
+	}
+
+	mutex_init(&cq->resize_lock);
+	cq->hw.eq = QROCE_FIRST_COMP_EQ + attr->comp_vector;
+	cq->hw.on_completion = qroce_cq_completion;
+	cq->hw.on_error = qroce_cq_error;
+	err = qroce_hw_cq_create(dev, &cq->hw, attr->cqe,
+				 qroce_context_number(udata),
+				 udata ? &req.addr : NULL);
+	if (err)
+		return err;
+
+	ibcq->cqe = cq->hw.buf.geometry.entries;
+	if (udata) {
+		resp.cqn = cq->hw.number;
+		err = qroce_write_response(udata, &resp, sizeof(resp));
+		if (err)
+			qroce_hw_cq_destroy(&cq->hw);
+	}
+	return err;
+}
+
+/* On success @buf is the old memory. The provider moves a process's entries. */
+static int qroce_cq_exchange(struct qroce_hw_cq *cq, struct qroce_buf *buf)
+{
+	struct qroce_cmd_cq cmd = { .queue = qroce_buf_desc(buf) };
+	struct qroce_ring ring;
+	int err;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	if (buf->cpu) {
+		qroce_ring_init(&ring, buf->cpu, buf->geometry);
+		qroce_cq_begin_resize(&ring, &cq->ring);
+	}
+
+	err = qroce_cmd(cq->dev, QROCE_CMD_RESIZE_CQ, cq->number, &cmd,
+			sizeof(cmd));
+	if (err)
+		return err;
+
+	if (buf->cpu) {
+		qroce_cq_finish_resize(&ring, &cq->ring);
+		cq->ring = ring;
+	}
+	swap(cq->buf, *buf);
+	return 0;
+}
+
+int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata)
+{
+	struct qroce_dev *dev = to_qdev(ibcq->device);
+	struct qroce_cq *cq = to_qcq(ibcq);
+	struct qroce_resize_cq req;
+	struct qroce_buf buf;
+	int err;
+
+	if (!qroce_cq_fits(dev, entries))
+		return -EINVAL;
+
+	if (udata) {
+		err = qroce_read_request(&req, sizeof(req), udata);
+		if (err)
+			return err;
+	}
+
+	err = qroce_buf_get(dev, &buf, qroce_cq_geometry(entries),
+			    udata ? &req.addr : NULL);
+	if (err)
+		return err;
+
+	mutex_lock(&cq->resize_lock);
+	err = qroce_cq_exchange(&cq->hw, &buf);
+	ibcq->cqe = cq->hw.buf.geometry.entries;
+	mutex_unlock(&cq->resize_lock);
+
+	qroce_buf_free(dev, &buf);
+	return err;
+}
+
+int qroce_modify_cq(struct ib_cq *ibcq, u16 count, u16 usecs)
+{
+	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+	struct qroce_cmd_moderation cmd = {
+		.count = cpu_to_le16(count),
+		.usecs = cpu_to_le16(usecs),
+	};
+
+	return qroce_cmd(cq->dev, QROCE_CMD_MODERATE_CQ, cq->number, &cmd,
+			 sizeof(cmd));
+}
+
+int qroce_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	qroce_hw_cq_destroy(&to_qcq(ibcq)->hw);
+	return 0;
+}
+
+static void qroce_read_datagram(struct ib_wc *wc, const struct qroce_cqe *cqe)
+{
+	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_SMAC |
+			IB_WC_WITH_NETWORK_HDR_TYPE;
+	wc->network_hdr_type = cqe->flags & QROCE_WC_IPV6 ? RDMA_NETWORK_IPV6 :
+							    RDMA_NETWORK_IPV4;
+	memcpy(wc->smac, cqe->smac, sizeof(wc->smac));
+	wc->vlan_id = le16_to_cpu(cqe->vlan);
+	if (wc->vlan_id != QROCE_NO_VLAN)
+		wc->wc_flags |= IB_WC_WITH_VLAN;
+}
+
+/* The device numbers statuses and opcodes as the verbs do. */
+static void qroce_read_cqe(struct ib_wc *wc, const struct qroce_cqe *cqe)
+{
+	struct qroce_hw_qp *qp = (void *)(uintptr_t)le64_to_cpu(cqe->cookie);
+
+	*wc = (struct ib_wc){
+		.wr_id = le64_to_cpu(cqe->wr_id),
+		.status = cqe->status,
+		.opcode = cqe->opcode,
+		.byte_len = le32_to_cpu(cqe->length),
+		.qp = &container_of(qp, struct qroce_qp, hw)->ibqp,
+		.port_num = QROCE_PORT,
+	};
+
+	if (qroce_cqe_is_send(cqe)) {
+		qroce_sq_complete(&qp->sq, cqe);
+		return;
+	}
+
+	wc->src_qp = le32_to_cpu(cqe->src_qpn);
+	wc->sl = cqe->sl;
+	if (cqe->flags & QROCE_WC_WITH_IMM) {
+		wc->wc_flags = IB_WC_WITH_IMM;
+		wc->ex.imm_data = cqe->imm;
+	} else if (cqe->flags & QROCE_WC_WITH_INV) {
+		wc->wc_flags = IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = le32_to_cpu(cqe->invalidated_key);
+	}
+	if (cqe->flags & QROCE_WC_GRH)
+		qroce_read_datagram(wc, cqe);
+}
+
+int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc)
+{
+	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+	const struct qroce_cqe *cqe;
+	int polled = 0;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	while (polled < num_entries && (cqe = qroce_cq_peek(&cq->ring))) {
+		qroce_read_cqe(&wc[polled++], cqe);
+		cq->ring.consumer++;
+	}
+	if (polled)
+		qroce_cq_release(&cq->ring);
+	return polled;
+}
+
+int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+
+	qroce_arm_cq(cq, flags & IB_CQ_SOLICITED ? QROCE_DB_ARM_SOLICITED :
+						   QROCE_DB_ARM);
+	if (!(flags & IB_CQ_REPORT_MISSED_EVENTS))
+		return 0;
+
+	guard(spinlock_irqsave)(&cq->lock);
+
+	return !!qroce_cq_peek(&cq->ring);
+}
