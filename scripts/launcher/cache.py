@@ -17,7 +17,7 @@ from pathlib import Path
 
 from .progress import say
 
-KEPT_PER_KIND = 4
+KEPT_PER_KIND = 8
 KEPT_SECONDS = 3600
 
 

@@ -49,7 +49,8 @@ def test_interrupted_workspace_is_prepared_afresh():
         assert again == path
 
 
-def test_only_old_surplus_artifacts_are_removed():
+def test_only_old_surplus_artifacts_are_removed(monkeypatch):
+    monkeypatch.setattr(cache, "KEPT_PER_KIND", 4)
     paths = [cache.artifact("a", str(n), lambda _: None) for n in range(8)]
     assert all(path.exists() for path in paths)
     for age, path in enumerate(paths):

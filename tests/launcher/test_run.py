@@ -71,10 +71,18 @@ def test_host_is_hidden(qroce):
     assert "link: No such file" in result.stderr
 
 
+def test_extra_package_and_memory(qroce):
+    script = "hello; awk '/MemTotal/ { print $2 }' /proc/meminfo"
+    result = bash(qroce, script, "--package", "hello", "--memory", "1024")
+    greeting, kib = result.stdout.splitlines()
+    assert greeting == "Hello, world!"
+    assert 900 < int(kib) / 1024 <= 1024
+
+
 def test_missing_program(qroce):
-    result = qroce("run", "--", "no-such-program")
+    result = qroce("run", "--", "hello")
     assert result.returncode == 127
-    assert "no-such-program: No such file" in result.stderr
+    assert "hello: No such file" in result.stderr
 
 
 def test_timeout(qroce):
