@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Making, resetting and freeing the engine. */
+#include "engine.h"
+
+static void free_qp(void *object)
+{
+    QroceQp *qp = object;
+
+    g_free(qp->req.work);
+    g_free(qp);
+}
+
+static void init_state(QroceEngine *e)
+{
+    e->timers = g_sequence_new(NULL);
+    e->next_timer = QROCE_NEVER;
+    e->enabled = false;
+    e->fatal = false;
+    e->cmd_addr_latch = 0;
+    e->cmd_consumer = 0;
+    e->eqs_to_serve = 0;
+    e->num_windows = 0;
+    e->num_sniffers = 0;
+    e->responder_faults = 0;
+    /* The next run asks the link for wake-ups. */
+    e->wakeups = (QroceWakeups){ .run_again = true };
+    memset(e->eqs, 0, sizeof(e->eqs));
+    memset(e->counters, 0, sizeof(e->counters));
+    qroce_sched_reset(e);
+    qroce_port_reset(e);
+}
+
+QroceEngine *qroce_engine_new(const QroceConfig *config,
+                              const QroceHostOps *ops, void *opaque)
+{
+    QroceEngine *e = g_new0(QroceEngine, 1);
+
+    e->config = *config;
+    e->ops = *ops;
+    e->opaque = opaque;
+    e->port.link_up = true;
+    qroce_table_init(&e->qps, "QP", config->seed, free_qp);
+    qroce_table_init(&e->cqs, "CQ", config->seed, g_free);
+    qroce_table_init(&e->srqs, "SRQ", config->seed, g_free);
+    qroce_table_init(&e->flows, "flow", config->seed, g_free);
+    qroce_table_init(&e->keys, "key", config->seed, g_free);
+    e->groups = qroce_groups_new();
+    e->flows_by_priority = g_ptr_array_new();
+    init_state(e);
+    return e;
+}
+
+static void for_each_table(QroceEngine *e, void (*action)(GHashTable *table))
+{
+    action(e->qps.objects);
+    action(e->cqs.objects);
+    action(e->srqs.objects);
+    action(e->keys.objects);
+    action(e->flows.objects);
+    action(e->groups);
+}
+
+void qroce_engine_reset(QroceEngine *e)
+{
+    g_sequence_free(e->timers);
+    g_ptr_array_set_size(e->flows_by_priority, 0);
+    for_each_table(e, g_hash_table_remove_all);
+    init_state(e);
+}
+
+void qroce_engine_free(QroceEngine *e)
+{
+    g_sequence_free(e->timers);
+    g_ptr_array_unref(e->flows_by_priority);
+    for_each_table(e, g_hash_table_destroy);
+    g_free(e->port.loopback);
+    g_free(e);
+}

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The way in: checking a frame, and finding the QP that it is for. */
+#include "engine.h"
+
+#define PKEY_BASE 0x7fff
+
+static bool gid_equal(const uint8_t *a, const uint8_t *b)
+{
+    return !memcmp(a, b, QROCE_GID_SIZE);
+}
+
+static bool is_for(const QroceGid *address, const QroceFrame *frame)
+{
+    return address->valid && address->vlan == frame->vlan &&
+           gid_equal(address->gid, frame->dgid);
+}
+
+static bool has_own_gid(QroceEngine *e, const QroceFrame *frame)
+{
+    for (unsigned i = 0; i < QROCE_NUM_GIDS; i++) {
+        if (is_for(&e->port.gids[i], frame)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_own_vlan(QroceEngine *e, const QroceFrame *frame)
+{
+    for (unsigned i = 0; i < QROCE_NUM_GIDS; i++) {
+        if (e->port.gids[i].valid && e->port.gids[i].vlan == frame->vlan) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Reports the recorded cause, and returns false. */
+static bool drop(QroceEngine *e, const QroceFrame *frame,
+                 enum qroce_counter counter)
+{
+    qroce_report(e, counter, "dropped a packet from %s",
+                 qroce_gid_text(frame->sgid).text);
+    return false;
+}
+
+static bool check_packet(QroceEngine *e, const QroceFrame *frame,
+                         QrocePacket *pkt)
+{
+    const char *fault = qroce_packet_parse(pkt, frame);
+
+    if (fault) {
+        qroce_set_cause(e, "%s", fault);
+        return drop(e, frame, QROCE_COUNTER_RX_MALFORMED);
+    }
+    if (!qroce_packet_icrc_ok(pkt, frame)) {
+        qroce_set_cause(e, "its ICRC is wrong");
+        return drop(e, frame, QROCE_COUNTER_RX_ICRC_ERRORS);
+    }
+    if ((pkt->pkey & PKEY_BASE) != PKEY_BASE) {
+        qroce_set_cause(e, "its P_Key 0x%x is not the default", pkt->pkey);
+        return drop(e, frame, QROCE_COUNTER_RX_BAD_PKEY);
+    }
+    qroce_count(e, QROCE_COUNTER_RX_ROCE_PACKETS);
+    e->counters[QROCE_COUNTER_RX_ROCE_BYTES] += frame->length;
+    return pkt->transport != QROCE_TRANSPORT_CNP;
+}
+
+static bool check_peer(QroceEngine *e, const QroceQp *qp,
+                       const QroceFrame *frame, const QrocePacket *pkt)
+{
+    bool response = qroce_packet_operation(pkt) >= QROCE_READ_RESPONSE;
+
+    if (qp->transport != pkt->transport ||
+        qp->type == (response ? QROCE_QP_XRC_RECV : QROCE_QP_XRC_SEND)) {
+        qroce_set_cause(e, "QP %u is of another transport", qp->number);
+        return drop(e, frame, QROCE_COUNTER_RX_WRONG_PEER);
+    }
+    if (qp->transport != QROCE_TRANSPORT_UD &&
+        !(gid_equal(frame->sgid, qp->attr.av.dgid) &&
+          is_for(&qp->source, frame))) {
+        qroce_set_cause(e, "QP %u connects %s to %s", qp->number,
+                        qroce_gid_text(qp->source.gid).text,
+                        qroce_gid_text(qp->attr.av.dgid).text);
+        return drop(e, frame, QROCE_COUNTER_RX_WRONG_PEER);
+    }
+    return true;
+}
+
+static void deliver(QroceEngine *e, QroceQp *qp, const QroceFrame *frame,
+                    const QrocePacket *pkt)
+{
+    /* Late packets for a QP that has gone are routine. */
+    if (!qp || !qroce_qp_receives(qp)) {
+        qroce_count(e, QROCE_COUNTER_RX_NO_QP);
+        return;
+    }
+    if (!check_peer(e, qp, frame, pkt)) {
+        return;
+    }
+    if (qp->transport == QROCE_TRANSPORT_UD) {
+        qroce_datagram_receive(e, qp, frame, pkt);
+    } else if (qroce_packet_operation(pkt) >= QROCE_READ_RESPONSE) {
+        qroce_completer_receive(e, qp, pkt);
+    } else {
+        qroce_responder_receive(e, qp, pkt);
+    }
+}
+
+/* Returns true if the frame is RoCE for a group that some QP has joined. */
+static bool receive_multicast(QroceEngine *e, const QroceFrame *frame)
+{
+    GPtrArray *members;
+    QrocePacket pkt;
+
+    if (!qroce_mac_is_group(frame->headers) || !qroce_frame_is_roce(frame)) {
+        return false;
+    }
+    members = qroce_group_members(e, frame->dgid);
+    if (!members || !has_own_vlan(e, frame)) {
+        return false;
+    }
+    if (!check_packet(e, frame, &pkt)) {
+        return true;
+    }
+    if (pkt.dest_qpn != QROCE_MULTICAST_QPN) {
+        qroce_set_cause(e, "it is multicast, but for QP %u", pkt.dest_qpn);
+        drop(e, frame, QROCE_COUNTER_RX_MALFORMED);
+        return true;
+    }
+    for (unsigned i = 0; i < members->len; i++) {
+        deliver(e, members->pdata[i], frame, &pkt);
+    }
+    e->sched.budget -= (int)members->len;
+    return true;
+}
+
+static void receive_ethernet(QroceEngine *e, const QroceFrame *frame, bool own)
+{
+    QroceQp *qp = qroce_table_get(&e->qps, e->port.ethernet_qpn);
+
+    if (qroce_flows_steer(e, frame, false)) {
+        return;
+    }
+    if (!own) {
+        qroce_flows_steer(e, frame, true);
+    }
+    if (qp &&
+        (own || e->port.promiscuous || qroce_mac_is_group(frame->headers))) {
+        qroce_raw_receive(e, qp, frame);
+    }
+}
+
+void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
+{
+    QroceFrame frame;
+    QrocePacket pkt;
+    bool own;
+
+    qroce_count(e, QROCE_COUNTER_RX_PACKETS);
+    e->counters[QROCE_COUNTER_RX_BYTES] += length;
+    if (!qroce_frame_parse(&frame, data, length)) {
+        qroce_set_cause(e, "its length of %zu is not from %u to %u", length,
+                        QROCE_ETH_SIZE, QROCE_MAX_FRAME);
+        qroce_report(e, QROCE_COUNTER_RX_MALFORMED, "dropped a frame");
+        return;
+    }
+    if (e->num_sniffers) {
+        qroce_flows_sniff(e, data, length);
+    }
+    own = qroce_port_owns_mac(e, frame.headers);
+    if (own && qroce_frame_is_roce(&frame) && has_own_gid(e, &frame)) {
+        if (check_packet(e, &frame, &pkt)) {
+            deliver(e, qroce_table_get(&e->qps, pkt.dest_qpn), &frame, &pkt);
+        }
+    } else if (!receive_multicast(e, &frame)) {
+        receive_ethernet(e, &frame, own);
+    }
+}
+
+void qroce_ingress_echo(QroceEngine *e, const QroceOutgoing *out)
+{
+    QroceFrame frame;
+
+    if (out->link != e->port.loopback &&
+        qroce_frame_parse(&frame, out->data, out->size) &&
+        !receive_multicast(e, &frame) && !qroce_flows_steer(e, &frame, false)) {
+        qroce_flows_steer(e, &frame, true);
+    }
+}

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Builds the engine, the fabric and their tests, without QEMU. scripts/qroce
+# builds everything else.
+project('qroce', 'c', meson_version: '>=1.1',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true',
+                          'buildtype=debugoptimized'])
+add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow',
+                      '-Wmissing-prototypes', language: 'c')
+
+if get_option('guest_tests')
+  subdir('tests/verbs')
+else
+  subdir('hw-model')
+  libraries = [dependency('glib-2.0'), dependency('libisal')]
+  qroce_dep = declare_dependency(
+    link_with: static_library('qroce', qroce_engine_sources,
+                              qroce_fabric_sources,
+                              include_directories: qroce_includes,
+                              dependencies: libraries),
+    include_directories: qroce_includes,
+    dependencies: libraries)
+  subdir('tests/fabric')
+endif
