@@ -97,7 +97,7 @@ struct qroce_buf {
 /* In this and the next, the rings are zeroed unless the kernel owns them. */
 struct qroce_hw_cq {
 	struct qroce_dev *dev;
-	spinlock_t lock; /* ring */
+	spinlock_t lock; /* ring and buf */
 	struct qroce_ring ring;
 	u32 number;
 	u32 eq;

@@ -22,14 +22,21 @@ static int qroce_reset(struct qroce_dev *dev)
 					 1, QROCE_TIMEOUT_US);
 }
 
-/* Ends all DMA for good. Later commands fail at once. */
-void qroce_halt(struct qroce_dev *dev)
+static void qroce_halt_locked(struct qroce_dev *dev)
 {
-	guard(spinlock_irqsave)(&dev->cmdq.lock);
-
 	dev->cmdq.halted = true;
 	if (qroce_reset(dev))
 		pci_clear_master(dev->pdev);
+}
+
+/* Ends all DMA for good. Later commands fail at once. */
+void qroce_halt(struct qroce_dev *dev)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&dev->cmdq.lock, flags);
+	qroce_halt_locked(dev);
+	spin_unlock_irqrestore(&dev->cmdq.lock, flags);
 }
 
 bool qroce_has_failed(struct qroce_dev *dev)
@@ -66,14 +73,12 @@ static int qroce_cmd_wait(struct qroce_dev *dev, const struct qroce_cmd *slot)
 	}
 }
 
-static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
-			 u32 *handle, const void *in, void *out, size_t size)
+static int qroce_cmd_submit(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+			    u32 *handle, const void *in, void *out, size_t size)
 {
 	struct qroce_cmdq *cmdq = &dev->cmdq;
 	struct qroce_cmd *slot;
 	int err;
-
-	guard(spinlock_irqsave)(&cmdq->lock);
 
 	if (cmdq->halted)
 		return -EIO;
@@ -90,8 +95,7 @@ static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 	if (err == -EIO) {
 		/* Callers go on to free memory that the device may know. */
 		pci_err(dev->pdev, "no answer to command %u\n", opcode);
-		cmdq->halted = true;
-		qroce_reset(dev);
+		qroce_halt_locked(dev);
 		queue_work(dev->wq, &dev->status_work);
 	}
 	if (err)
@@ -101,6 +105,18 @@ static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 	if (out)
 		memcpy(out, slot->body, size);
 	return 0;
+}
+
+static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+			 u32 *handle, const void *in, void *out, size_t size)
+{
+	unsigned long flags;
+	int err;
+
+	spin_lock_irqsave(&dev->cmdq.lock, flags);
+	err = qroce_cmd_submit(dev, opcode, handle, in, out, size);
+	spin_unlock_irqrestore(&dev->cmdq.lock, flags);
+	return err;
 }
 
 int qroce_cmd(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, u32 handle,

@@ -53,7 +53,6 @@ int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			return err;
 	}
 
-	mutex_init(&cq->resize_lock);
 	cq->hw.eq = QROCE_FIRST_COMP_EQ + attr->comp_vector;
 	cq->hw.on_completion = qroce_cq_completion;
 	cq->hw.on_error = qroce_cq_error;
@@ -80,7 +79,7 @@ static int qroce_cq_exchange(struct qroce_hw_cq *cq, struct qroce_buf *buf)
 	struct qroce_ring ring;
 	int err;
 
-	guard(spinlock_irqsave)(&cq->lock);
+	lockdep_assert_held(&cq->lock);
 
 	if (buf->cpu) {
 		qroce_ring_init(&ring, buf->cpu, buf->geometry);
@@ -122,10 +121,10 @@ int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata)
 	if (err)
 		return err;
 
-	mutex_lock(&cq->resize_lock);
+	spin_lock_irq(&cq->hw.lock);
 	err = qroce_cq_exchange(&cq->hw, &buf);
 	ibcq->cqe = cq->hw.buf.geometry.entries;
-	mutex_unlock(&cq->resize_lock);
+	spin_unlock_irq(&cq->hw.lock);
 
 	qroce_buf_free(dev, &buf);
 	return err;
@@ -197,29 +196,33 @@ int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc)
 {
 	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
 	const struct qroce_cqe *cqe;
+	unsigned long flags;
 	int polled = 0;
 
-	guard(spinlock_irqsave)(&cq->lock);
-
+	spin_lock_irqsave(&cq->lock, flags);
 	while (polled < num_entries && (cqe = qroce_cq_peek(&cq->ring))) {
 		qroce_read_cqe(&wc[polled++], cqe);
 		cq->ring.consumer++;
 	}
 	if (polled)
 		qroce_cq_release(&cq->ring);
+	spin_unlock_irqrestore(&cq->lock, flags);
 	return polled;
 }
 
-int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how)
 {
 	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+	unsigned long flags;
+	bool missed;
 
-	qroce_arm_cq(cq, flags & IB_CQ_SOLICITED ? QROCE_DB_ARM_SOLICITED :
-						   QROCE_DB_ARM);
-	if (!(flags & IB_CQ_REPORT_MISSED_EVENTS))
+	qroce_arm_cq(cq, how & IB_CQ_SOLICITED ? QROCE_DB_ARM_SOLICITED :
+						 QROCE_DB_ARM);
+	if (!(how & IB_CQ_REPORT_MISSED_EVENTS))
 		return 0;
 
-	guard(spinlock_irqsave)(&cq->lock);
-
-	return !!qroce_cq_peek(&cq->ring);
+	spin_lock_irqsave(&cq->lock, flags);
+	missed = qroce_cq_peek(&cq->ring);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return missed;
 }

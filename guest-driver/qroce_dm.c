@@ -21,23 +21,21 @@ static long qroce_dm_alloc_pages(struct qroce_dev *dev, unsigned int num_pages,
 	unsigned long align_mask = (BIT(log_alignment) - 1) >> PAGE_SHIFT;
 	unsigned long first;
 
-	guard(spinlock)(&dev->dm_lock);
-
+	spin_lock(&dev->dm_lock);
 	first = bitmap_find_next_zero_area(dev->dm_pages, QROCE_DM_PAGES, 0,
 					   num_pages, align_mask);
-	if (first >= QROCE_DM_PAGES)
-		return -ENOMEM;
-
-	bitmap_set(dev->dm_pages, first, num_pages);
-	return first;
+	if (first < QROCE_DM_PAGES)
+		bitmap_set(dev->dm_pages, first, num_pages);
+	spin_unlock(&dev->dm_lock);
+	return first < QROCE_DM_PAGES ? first : -ENOMEM;
 }
 
 void qroce_dm_free_pages(struct qroce_dev *dev, unsigned long first_page,
 			 unsigned int num_pages)
 {
-	guard(spinlock)(&dev->dm_lock);
-
+	spin_lock(&dev->dm_lock);
 	bitmap_clear(dev->dm_pages, first_page, num_pages);
+	spin_unlock(&dev->dm_lock);
 }
 
 struct ib_dm *qroce_alloc_dm(struct ib_device *ibdev,
@@ -114,11 +112,12 @@ UVERBS_HANDLER(QROCE_METHOD_DM_QUERY)(struct uverbs_attr_bundle *attrs)
 
 /* clang-format off */
 DECLARE_UVERBS_NAMED_METHOD(QROCE_METHOD_DM_QUERY,
-	UVERBS_ATTR_IDR(QROCE_ATTR_QUERY_DM_HANDLE, UVERBS_OBJECT_DM,
-			UVERBS_ACCESS_READ, UA_MANDATORY),
-	UVERBS_ATTR_PTR_OUT(QROCE_ATTR_QUERY_DM_RESP,
-			    UVERBS_ATTR_TYPE(struct qroce_query_dm_resp),
-			    UA_MANDATORY));
+			    UVERBS_ATTR_IDR(QROCE_ATTR_QUERY_DM_HANDLE,
+					    UVERBS_OBJECT_DM,
+					    UVERBS_ACCESS_READ, UA_MANDATORY),
+			    UVERBS_ATTR_PTR_OUT(QROCE_ATTR_QUERY_DM_RESP,
+						UVERBS_ATTR_TYPE(struct qroce_query_dm_resp),
+						UA_MANDATORY));
 /* clang-format on */
 
 ADD_UVERBS_METHODS(qroce_dm_methods, UVERBS_OBJECT_DM,

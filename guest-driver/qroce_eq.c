@@ -138,7 +138,6 @@ static int qroce_eq_init(struct qroce_dev *dev, unsigned int number)
 {
 	struct qroce_eq *eq = &dev->eqs[number];
 	struct qroce_queue_desc desc = {
-		.pages.page_shift = QROCE_MIN_PAGE_SHIFT,
 		.entries = cpu_to_le32(QROCE_EQ_ENTRIES),
 		.stride = cpu_to_le32(sizeof(struct qroce_event)),
 	};

@@ -40,9 +40,9 @@ static void qroce_match_bytes(struct qroce_rule *rule, size_t offset,
 
 #define QROCE_FIELD(name) offsetof(struct qroce_flow_fields, name)
 
-#define qroce_match(rule, name, spec, member)                           \
-	qroce_match_bytes(rule, QROCE_FIELD(name), &(spec)->val.member, \
-			  &(spec)->mask.member, sizeof((spec)->val.member))
+#define qroce_match(rule, name, val, mask)                          \
+	qroce_match_bytes(rule, QROCE_FIELD(name), &(val), &(mask), \
+			  sizeof(typeof(val)))
 
 static void qroce_match_byte(struct qroce_rule *rule, size_t offset, u8 value,
 			     u8 mask)
@@ -53,42 +53,45 @@ static void qroce_match_byte(struct qroce_rule *rule, size_t offset, u8 value,
 static void qroce_match_eth(struct qroce_rule *rule,
 			    const struct ib_flow_spec_eth *spec)
 {
-	qroce_match(rule, dmac, spec, dst_mac);
-	qroce_match(rule, smac, spec, src_mac);
-	qroce_match(rule, vlan_tci, spec, vlan_tag);
-	qroce_match(rule, ethertype, spec, ether_type);
+	qroce_match(rule, dmac, spec->val.dst_mac, spec->mask.dst_mac);
+	qroce_match(rule, smac, spec->val.src_mac, spec->mask.src_mac);
+	qroce_match(rule, vlan_tci, spec->val.vlan_tag, spec->mask.vlan_tag);
+	qroce_match(rule, ethertype, spec->val.ether_type,
+		    spec->mask.ether_type);
 }
 
 static void qroce_match_ipv4(struct qroce_rule *rule,
 			     const struct ib_flow_spec_ipv4 *spec)
 {
 	qroce_match_byte(rule, QROCE_FIELD(ip_version), 4, U8_MAX);
-	qroce_match(rule, src_ip[12], spec, src_ip);
-	qroce_match(rule, dst_ip[12], spec, dst_ip);
-	qroce_match(rule, protocol, spec, proto);
-	qroce_match(rule, traffic_class, spec, tos);
-	qroce_match(rule, hop_limit, spec, ttl);
-	qroce_match(rule, ip_flags, spec, flags);
+	qroce_match(rule, src_ip[12], spec->val.src_ip, spec->mask.src_ip);
+	qroce_match(rule, dst_ip[12], spec->val.dst_ip, spec->mask.dst_ip);
+	qroce_match(rule, protocol, spec->val.proto, spec->mask.proto);
+	qroce_match(rule, traffic_class, spec->val.tos, spec->mask.tos);
+	qroce_match(rule, hop_limit, spec->val.ttl, spec->mask.ttl);
+	qroce_match(rule, ip_flags, spec->val.flags, spec->mask.flags);
 }
 
 static void qroce_match_ipv6(struct qroce_rule *rule,
 			     const struct ib_flow_spec_ipv6 *spec)
 {
 	qroce_match_byte(rule, QROCE_FIELD(ip_version), 6, U8_MAX);
-	qroce_match(rule, src_ip, spec, src_ip);
-	qroce_match(rule, dst_ip, spec, dst_ip);
-	qroce_match(rule, flow_label, spec, flow_label);
-	qroce_match(rule, protocol, spec, next_hdr);
-	qroce_match(rule, traffic_class, spec, traffic_class);
-	qroce_match(rule, hop_limit, spec, hop_limit);
+	qroce_match(rule, src_ip, spec->val.src_ip, spec->mask.src_ip);
+	qroce_match(rule, dst_ip, spec->val.dst_ip, spec->mask.dst_ip);
+	qroce_match(rule, flow_label, spec->val.flow_label,
+		    spec->mask.flow_label);
+	qroce_match(rule, protocol, spec->val.next_hdr, spec->mask.next_hdr);
+	qroce_match(rule, traffic_class, spec->val.traffic_class,
+		    spec->mask.traffic_class);
+	qroce_match(rule, hop_limit, spec->val.hop_limit, spec->mask.hop_limit);
 }
 
 static void qroce_match_ports(struct qroce_rule *rule, u8 protocol,
 			      const struct ib_flow_spec_tcp_udp *spec)
 {
 	qroce_match_byte(rule, QROCE_FIELD(protocol), protocol, U8_MAX);
-	qroce_match(rule, src_port, spec, src_port);
-	qroce_match(rule, dst_port, spec, dst_port);
+	qroce_match(rule, src_port, spec->val.src_port, spec->mask.src_port);
+	qroce_match(rule, dst_port, spec->val.dst_port, spec->mask.dst_port);
 }
 
 static int qroce_rule_add_spec(struct qroce_rule *rule,

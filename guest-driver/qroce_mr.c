@@ -123,7 +123,6 @@ struct ib_mr *qroce_get_dma_mr(struct ib_pd *pd, int access)
 {
 	struct qroce_region region = qroce_new_region(0, U64_MAX, access);
 
-	qroce_map_contiguous(&region.map, 0);
 	return qroce_create_mr(pd, QROCE_KEY_PHYSICAL, &region);
 }
 

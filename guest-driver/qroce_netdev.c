@@ -465,7 +465,6 @@ static int qroce_ethernet_create_qp(struct qroce_ethernet *eth)
 static int qroce_ethernet_create(struct qroce_ethernet *eth)
 {
 	struct qroce_cmd_key key = {
-		.length = cpu_to_le64(U64_MAX),
 		.pd = cpu_to_le32(QROCE_ETHERNET_PD),
 		.access = cpu_to_le32(QROCE_ACCESS_LOCAL_WRITE),
 		.type = QROCE_KEY_PHYSICAL,

@@ -140,16 +140,22 @@ err_free_queues:
 }
 
 /* The provider does the same for a process's CQs. */
-static void qroce_purge_completions(struct qroce_hw_qp *qp)
+static void qroce_purge_completions(struct qroce_hw_cq *cq,
+				    struct qroce_hw_qp *qp)
 {
-	struct qroce_hw_cq *cqs[] = { qp->send_cq, qp->recv_cq };
+	if (!cq || !cq->ring.slots)
+		return;
 
-	for (int i = 0; i < ARRAY_SIZE(cqs); i++) {
-		if (!cqs[i] || !cqs[i]->buf.cpu)
-			continue;
-		scoped_guard(spinlock_irqsave, &cqs[i]->lock)
-			qroce_cq_purge(&cqs[i]->ring, (uintptr_t)qp);
-	}
+	spin_lock_irq(&cq->lock);
+	qroce_cq_purge(&cq->ring, (uintptr_t)qp);
+	spin_unlock_irq(&cq->lock);
+}
+
+static void qroce_reset_ring(struct qroce_ring *ring, spinlock_t *lock)
+{
+	spin_lock_irq(lock);
+	qroce_ring_reset(ring);
+	spin_unlock_irq(lock);
 }
 
 int qroce_hw_qp_modify(struct qroce_hw_qp *qp,
@@ -162,11 +168,10 @@ int qroce_hw_qp_modify(struct qroce_hw_qp *qp,
 	    attr->state != QROCE_QPS_RESET)
 		return err;
 
-	qroce_purge_completions(qp);
-	scoped_guard(spinlock_irqsave, &qp->sq_lock)
-		qroce_ring_reset(&qp->sq);
-	scoped_guard(spinlock_irqsave, &qp->rq_lock)
-		qroce_ring_reset(&qp->rq);
+	qroce_purge_completions(qp->send_cq, qp);
+	qroce_purge_completions(qp->recv_cq, qp);
+	qroce_reset_ring(&qp->sq, &qp->sq_lock);
+	qroce_reset_ring(&qp->rq, &qp->rq_lock);
 	return 0;
 }
 
@@ -199,7 +204,8 @@ void qroce_hw_qp_destroy(struct qroce_hw_qp *qp)
 		cancel_work_sync(&qp->faults[i].work);
 
 	qroce_cmd_release(dev, QROCE_CMD_DESTROY_QP, qp->number);
-	qroce_purge_completions(qp);
+	qroce_purge_completions(qp->send_cq, qp);
+	qroce_purge_completions(qp->recv_cq, qp);
 	qroce_buf_free(dev, &qp->rq_buf);
 	qroce_buf_free(dev, &qp->sq_buf);
 }

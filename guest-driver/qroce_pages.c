@@ -152,10 +152,7 @@ int qroce_map_reserve(struct qroce_dev *dev, struct qroce_map *map, u64 first,
 
 void qroce_map_contiguous(struct qroce_map *map, u64 address)
 {
-	*map = (struct qroce_map){
-		.pages.root = cpu_to_le64(address),
-		.pages.page_shift = QROCE_MIN_PAGE_SHIFT,
-	};
+	*map = (struct qroce_map){ .pages.root = cpu_to_le64(address) };
 }
 
 static bool qroce_sgt_is_contiguous(struct sg_table *sgt)
@@ -200,8 +197,7 @@ static int qroce_map_sgt(struct qroce_dev *dev, struct qroce_map *map,
 		return err;
 	}
 
-	rdma_for_each_block(sgt->sgl, &block, sgt->nents, page_size)
-	{
+	rdma_for_each_block(sgt->sgl, &block, sgt->nents, page_size) {
 		if (!qroce_table_slot(page, 0))
 			entry = qroce_map_find(map, page);
 		*entry++ = qroce_pte(rdma_block_iter_dma_address(&block),

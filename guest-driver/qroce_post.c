@@ -134,6 +134,7 @@ int qroce_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		    const struct ib_recv_wr **bad_wr)
 {
 	struct qroce_qp *qp = to_qqp(ibqp);
+	unsigned long flags;
 	int err;
 
 	if (unlikely(READ_ONCE(qp->state) == IB_QPS_RESET)) {
@@ -141,11 +142,11 @@ int qroce_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		return -EINVAL;
 	}
 
-	guard(spinlock_irqsave)(&qp->hw.rq_lock);
-
+	spin_lock_irqsave(&qp->hw.rq_lock, flags);
 	err = qroce_rq_post(&qp->hw.rq, wr, bad_wr);
 	if (qroce_rq_wants_doorbell(&qp->hw.rq))
 		qroce_ring_qp(&qp->hw);
+	spin_unlock_irqrestore(&qp->hw.rq_lock, flags);
 	return err;
 }
 
@@ -153,8 +154,11 @@ int qroce_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 			const struct ib_recv_wr **bad_wr)
 {
 	struct qroce_srq *srq = to_qsrq(ibsrq);
+	unsigned long flags;
+	int err;
 
-	guard(spinlock_irqsave)(&srq->lock);
-
-	return qroce_rq_post(&srq->ring, wr, bad_wr);
+	spin_lock_irqsave(&srq->lock, flags);
+	err = qroce_rq_post(&srq->ring, wr, bad_wr);
+	spin_unlock_irqrestore(&srq->lock, flags);
+	return err;
 }

@@ -96,7 +96,7 @@ static int qroce_srq_exchange(struct qroce_srq *srq, struct qroce_buf *buf)
 	struct qroce_ring ring = {};
 	int err;
 
-	guard(spinlock_irqsave)(&srq->lock);
+	lockdep_assert_held(&srq->lock);
 
 	if (buf->cpu) {
 		qroce_rq_init(&ring, buf->cpu, buf->geometry);
@@ -134,7 +134,10 @@ static int qroce_srq_resize(struct qroce_srq *srq,
 	if (err)
 		return err;
 
+	spin_lock_irq(&srq->lock);
 	err = qroce_srq_exchange(srq, &buf);
+	spin_unlock_irq(&srq->lock);
+
 	qroce_buf_free(dev, &buf);
 	return err;
 }

@@ -52,7 +52,6 @@ struct qroce_ah {
 struct qroce_cq {
 	struct ib_cq ibcq;
 	struct qroce_hw_cq hw;
-	struct mutex resize_lock; /* hw.buf */
 };
 
 struct qroce_srq {
@@ -182,7 +181,7 @@ int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata);
 int qroce_modify_cq(struct ib_cq *ibcq, u16 count, u16 usecs);
 int qroce_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc);
-int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how);
 
 /* qroce_srq.c */
 int qroce_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
