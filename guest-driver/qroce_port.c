@@ -9,7 +9,7 @@
 
 #include "qroce_verbs.h"
 
-#define QROCE_COUNTER_DESC(id, label) [QROCE_COUNTER_##id] = { .name = #label },
+#define QROCE_COUNTER_DESC(id, label) { .name = #label },
 
 const struct rdma_stat_desc qroce_counter_descs[QROCE_NUM_COUNTERS] = {
 	QROCE_COUNTERS(QROCE_COUNTER_DESC)
