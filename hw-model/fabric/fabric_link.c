@@ -15,6 +15,7 @@
 #define FRAMES_PER_TURN 16
 #define CLAIMS_PER_RECEIVE 64
 
+#define CACHE_LINE 64
 #define MAC_LEN 6
 #define MARK_SERIAL_SHIFT 48
 #define MARK_POSITION_MASK ((UINT64_C(1) << MARK_SERIAL_SHIFT) - 1)
@@ -148,6 +149,22 @@ static FabricRecord *next_record(FabricPeer *p)
     return (FabricRecord *)&p->ours->data[p->tx.head % FABRIC_RING_SIZE];
 }
 
+/* Takes the lines for one more record of @size back from the reader's cache. */
+static void prefetch_room(FabricPeer *p, uint64_t size)
+{
+    const uint8_t *next = (const uint8_t *)next_record(p);
+
+    size = MIN(size, FABRIC_RING_SIZE - (p->tx.head - p->tx.freed));
+    for (uint64_t i = 0; i < size; i += CACHE_LINE) {
+#ifdef __x86_64__
+        /* For a baseline x86-64, the built-in only prefetches for reading. */
+        __asm__("prefetchw %0" : : "m"(next[i]));
+#else
+        __builtin_prefetch(&next[i], 1);
+#endif
+    }
+}
+
 static void append(FabricPeer *p, FabricRecordKind kind, size_t len)
 {
     FabricRecord *record = next_record(p);
@@ -159,6 +176,7 @@ static void append(FabricPeer *p, FabricRecordKind kind, size_t len)
     if (p->tx.head - p->tx.published >= PUBLISH_STEP) {
         publish_now(p);
     }
+    prefetch_room(p, record_size(len));
 }
 
 static void wait_for_room(FabricPeer *p, QroceLinkStall *stall)
@@ -289,8 +307,9 @@ static const FabricClaim *remember_claim(QroceFabric *f, uint64_t mac)
         }
     }
     if (!claim) {
-        claim = f->claim_count < FABRIC_OWN_MACS ? &f->claims[f->claim_count++]
-                                                 : oldest;
+        claim = f->claim_count < FABRIC_OWN_MACS ?
+                    &f->claims[f->claim_count++] :
+                    oldest;
     }
     *claim = (FabricClaim){ .mac = mac, .time = g_get_monotonic_time() };
     return claim;
@@ -350,6 +369,17 @@ static void take_claim(FabricPeer *p, const uint8_t *body)
     fabric_route_claim(p, &claim);
 }
 
+/* Fetches one more record of @size while the engine works on this one. */
+static void prefetch_unread(FabricPeer *p, uint64_t size)
+{
+    const uint8_t *next = &p->theirs->data[p->rx.tail % FABRIC_RING_SIZE];
+
+    size = MIN(size, p->rx.head - p->rx.tail);
+    for (uint64_t i = 0; i < size; i += CACHE_LINE) {
+        __builtin_prefetch(&next[i]);
+    }
+}
+
 /* Returns NULL if the record was not a frame. */
 static const uint8_t *take_record(FabricPeer *p, size_t *frame_len)
 {
@@ -382,6 +412,7 @@ static const uint8_t *take_record(FabricPeer *p, size_t *frame_len)
             fabric_route_learn(p, source);
         }
     }
+    prefetch_unread(p, record_size(len));
     *frame_len = len;
     return record->body;
 }

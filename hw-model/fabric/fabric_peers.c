@@ -37,9 +37,9 @@ static void peer_readable(void *arg);
 
 static void warn_about(QroceFabric *f, uint64_t id, const char *reason)
 {
-    g_autofree char *message = g_strdup_printf(
-        "fabric '%s': peer " ID_FORMAT " is left out: %s", f->dir_name, id,
-        reason);
+    g_autofree char *message =
+        g_strdup_printf("fabric '%s': peer " ID_FORMAT " is left out: %s",
+                        f->dir_name, id, reason);
 
     f->ops->warn(f->opaque, message);
 }
@@ -425,8 +425,8 @@ static void peer_readable(void *arg)
     bool ready = p->state == FABRIC_PEER_READY;
     FabricHello bytes;
     int ring = -1;
-    ssize_t len = ready ? recv(p->socket, &bytes, sizeof(bytes), 0)
-                        : receive_hello(p, &bytes, &ring);
+    ssize_t len = ready ? recv(p->socket, &bytes, sizeof(bytes), 0) :
+                          receive_hello(p, &bytes, &ring);
 
     if (len < 0 && (errno == EAGAIN || errno == EINTR)) {
         return;
@@ -525,8 +525,8 @@ static bool dial_everyone(QroceFabric *f, GError **error)
 
         if (id != f->id && g_str_equal(name, expected.text) && !dial(f, id)) {
             g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED,
-                        "'%s' is full: a device can have %d peers",
-                        f->dir_name, QROCE_LINK_LANES);
+                        "'%s' is full: a device can have %d peers", f->dir_name,
+                        QROCE_LINK_LANES);
             return false;
         }
     }

@@ -71,9 +71,10 @@ static MemoryRegion *translate(QroceDma *dma, uint64_t addr, hwaddr *offset,
     MemoryRegion *mr = address_space_translate(pci_get_address_space(dma->pci),
                                                addr, offset, len, write, attrs);
 
-    return memory_region_is_ram(mr) && memory_access_is_direct(mr, write, attrs)
-               ? mr
-               : NULL;
+    return memory_region_is_ram(mr) &&
+                   memory_access_is_direct(mr, write, attrs) ?
+               mr :
+               NULL;
 }
 
 /* A reset clears the bit and leaves the address space as it was. */

@@ -151,9 +151,9 @@ static void create_nic(Notifier *notifier, void *data)
 {
     QroceNetdev *n = container_of(notifier, QroceNetdev, machine_done);
 
-    n->nic = qemu_new_nic(&nic_info, &n->conf,
-                          object_get_typename(OBJECT(n->dev)), n->dev->id,
-                          &n->dev->mem_reentrancy_guard, n);
+    n->nic =
+        qemu_new_nic(&nic_info, &n->conf, object_get_typename(OBJECT(n->dev)),
+                     n->dev->id, &n->dev->mem_reentrancy_guard, n);
     qemu_format_nic_info_str(qemu_get_queue(n->nic), n->conf.macaddr.a);
 }
 

@@ -206,8 +206,8 @@ static void qroce_log(void *opaque, const char *message)
 
     trace_qroce_guest_error(s, message);
     qemu_log_mask(LOG_GUEST_ERROR, "%s: %s\n",
-                  s->netdev.nic ? qemu_get_queue(s->netdev.nic)->name
-                                : TYPE_QROCE,
+                  s->netdev.nic ? qemu_get_queue(s->netdev.nic)->name :
+                                  TYPE_QROCE,
                   message);
 }
 
@@ -281,8 +281,8 @@ static uint64_t qroce_doorbell_read(void *opaque, hwaddr offset, unsigned size)
     uint64_t value = 0;
 
     if (qroce_enter(s)) {
-        value = qroce_engine_doorbell_read(s->engine, offset, size,
-                                           qroce_now());
+        value =
+            qroce_engine_doorbell_read(s->engine, offset, size, qroce_now());
         qroce_leave(s);
     }
     return value;
@@ -410,8 +410,8 @@ static void qroce_create_engine(QroceState *s)
 {
     QroceConfig config = {
         /* Under KVM, the exit that a poll takes costs more than it saves. */
-        .poll = s->poll == ON_OFF_AUTO_AUTO ? s->fabric && tcg_enabled()
-                                            : s->poll == ON_OFF_AUTO_ON,
+        .poll = s->poll == ON_OFF_AUTO_AUTO ? s->fabric && tcg_enabled() :
+                                              s->poll == ON_OFF_AUTO_ON,
         .exact_timeouts = s->exact_timeouts,
         .device_memory = memory_region_get_ram_ptr(&s->memory),
     };
@@ -529,11 +529,14 @@ static void qroce_class_init(ObjectClass *oc, void *data)
     dc->vmsd = &qroce_vmstate;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, qroce_properties);
-    object_class_property_set_description(oc, "fabric",
+    object_class_property_set_description(
+        oc, "fabric",
         "Folder in which the devices of one host find each other");
-    object_class_property_set_description(oc, "poll",
+    object_class_property_set_description(
+        oc, "poll",
         "Let a guest that polls take frames on its own vCPU (on/off/auto)");
-    object_class_property_set_description(oc, "exact-timeouts",
+    object_class_property_set_description(
+        oc, "exact-timeouts",
         "Let ACK time-outs run even while the host holds the peer up");
 }
 

@@ -5,6 +5,7 @@
  * most that two devices can reach on this host.
  */
 #include <isa-l/crc.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,13 +32,13 @@ typedef struct Case {
 } Case;
 
 static const Case cases[] = {
-    { "8 B ping, polling", 8, 1, 200000, .ping = true },
-    { "8 B ping, sleeping", 8, 1, 10000, .ping = true, .sleep = true },
-    { "4 KiB ping, polling", 4096, 1, 100000, .ping = true },
-    { "8 B stream, polling", 8, 1, 2000000 },
-    { "1 KiB stream, polling", 1024, 64, 20000 },
-    { "4 KiB stream, polling", 4096, 16, 40000 },
-    { "4 KiB stream, sleeping", 4096, 16, 40000, .sleep = true },
+    { "8 B ping, polling", 8, 1, .count = 200000, .ping = true },
+    { "8 B ping, sleeping", 8, 1, .count = 10000, .ping = true, .sleep = true },
+    { "4 KiB ping, polling", 4096, 1, .count = 100000, .ping = true },
+    { "8 B stream, polling", 8, 1, .count = 2000000 },
+    { "1 KiB stream, polling", 1024, 64, .count = 20000 },
+    { "4 KiB stream, polling", 4096, 16, .count = 40000 },
+    { "4 KiB stream, sleeping", 4096, 16, .count = 40000, .sleep = true },
 };
 
 static End *e;
@@ -149,8 +150,26 @@ static void time_idle_calls(void)
            (now_ns() - start) / IDLE_CALLS);
 }
 
+/* Two ends that poll on one core would only measure the scheduler. */
+static void move_to_core(unsigned nth)
+{
+    cpu_set_t allowed, chosen;
+
+    g_assert_no_errno(sched_getaffinity(0, sizeof(allowed), &allowed));
+    CPU_ZERO(&chosen);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &allowed) && nth-- == 0) {
+            CPU_SET(cpu, &chosen);
+        }
+    }
+    if (sched_setaffinity(0, sizeof(chosen), &chosen) < 0) {
+        g_error("the benchmark needs two cores");
+    }
+}
+
 static void run(unsigned client)
 {
+    move_to_core(client);
     e = end_new(client);
     other = mac_of(!client);
     await_peers(e, 1);
@@ -159,7 +178,8 @@ static void run(unsigned client)
     }
     if (client) {
         time_idle_calls();
-        send_burst(&cases[0], 1);
+        /* The server stays until now, so that there is a peer to look at. */
+        send_burst(&cases[1], 1);
     } else {
         take_burst(&cases[1], 1);
     }
@@ -170,6 +190,7 @@ int main(void)
 {
     pid_t server;
 
+    setlinebuf(stdout);
     make_fabric_dir();
     server = spawn(run, false);
     run(true);
