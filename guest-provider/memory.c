@@ -113,19 +113,23 @@ static int qroce_dealloc_mw(struct ibv_mw *mw)
 	return qroce_free_unless(ibv_cmd_dealloc_mw(mw), mw);
 }
 
-static bool qroce_dm_holds(const struct qroce_dm *dm, uint64_t offset,
-			   size_t length)
+/* Hardware copies whole words only, and rdma-core's tests ask for that rule. */
+static int qroce_check_dm_copy(const struct qroce_dm *dm, uint64_t offset,
+			       size_t length)
 {
-	return offset <= dm->length && length <= dm->length - offset;
+	if (offset > dm->length || length > dm->length - offset)
+		return EFAULT;
+	return (offset | length) % sizeof(uint32_t) ? EINVAL : 0;
 }
 
 static int qroce_memcpy_to_dm(struct ibv_dm *ibdm, uint64_t offset,
 			      const void *from, size_t length)
 {
 	struct qroce_dm *dm = to_qdm(ibdm);
+	int err = qroce_check_dm_copy(dm, offset, length);
 
-	if (!qroce_dm_holds(dm, offset, length))
-		return EFAULT;
+	if (err)
+		return err;
 	memcpy(dm->addr + offset, from, length);
 	/* The mapping may combine writes. */
 	mmio_flush_writes();
@@ -136,9 +140,10 @@ static int qroce_memcpy_from_dm(void *to, struct ibv_dm *ibdm, uint64_t offset,
 				size_t length)
 {
 	struct qroce_dm *dm = to_qdm(ibdm);
+	int err = qroce_check_dm_copy(dm, offset, length);
 
-	if (!qroce_dm_holds(dm, offset, length))
-		return EFAULT;
+	if (err)
+		return err;
 	memcpy(to, dm->addr + offset, length);
 	return 0;
 }
