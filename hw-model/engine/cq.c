@@ -146,7 +146,7 @@ bool qroce_cq_push(QroceEngine *e, QroceCq *cq, struct qroce_cqe *cqe,
         return qroce_because(e, false, "its CQ %u is in error", cq->number);
     }
     cq->producer++;
-    qroce_lease_end(e);
+    e->wakeups.completed = true;
     if (cq->arm == QROCE_ARMED ||
         (cq->arm == QROCE_ARMED_SOLICITED &&
          (solicited || cqe->status != QROCE_WC_SUCCESS))) {

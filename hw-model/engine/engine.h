@@ -211,12 +211,9 @@ bool qroce_sched_run(QroceEngine *e);
 void qroce_run_for_poll(QroceEngine *e);
 /* Runs for a guest that has written a register or a doorbell. */
 void qroce_run_for_guest(QroceEngine *e);
-
-/* The guest may stop polling now. */
-static inline void qroce_lease_end(QroceEngine *e)
-{
-    e->wakeups.lease_until = 0;
-}
+void qroce_note_doorbell(QroceEngine *e, const QroceQp *qp);
+/* The guest is about to sleep. */
+void qroce_lease_end(QroceEngine *e);
 
 /* loopback.c */
 

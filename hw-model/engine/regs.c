@@ -151,6 +151,7 @@ static bool ring(QroceEngine *e, uint64_t offset, uint32_t value)
             return false;
         }
         qroce_sched_wake(e, qp);
+        qroce_note_doorbell(e, qp);
         return true;
     case QROCE_DB_ARM:
     case QROCE_DB_ARM_SOLICITED:

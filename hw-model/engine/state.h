@@ -354,6 +354,10 @@ typedef struct QroceScheduler {
 typedef struct QroceWakeups {
     int64_t lease_until;
     int64_t linger_until;
+    int64_t distrust_until;
+    int64_t last_doorbell;
+    unsigned doorbells; /* in a row */
+    bool completed;     /* something, in this call */
     bool run_again;
 } QroceWakeups;
 
