@@ -46,9 +46,17 @@ static void finish(void)
     end_free(bystander);
 }
 
-static int call_victim(void)
+static int make_socket(void)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+    g_assert(fd >= 0);
+    return fd;
+}
+
+static int call_victim(void)
+{
+    int fd = make_socket();
 
     g_assert_no_errno(connect(fd, (struct sockaddr *)&victim_address,
                               sizeof(victim_address)));
@@ -219,7 +227,7 @@ static void test_full_fabric(void)
             end_free(end_new(1));
         }
         addresses[i] = address_of(name);
-        fds[i] = socket(AF_UNIX, SOCK_STREAM, 0);
+        fds[i] = make_socket();
         g_assert_no_errno(bind(fds[i], (struct sockaddr *)&addresses[i],
                                sizeof(addresses[i])));
         g_assert_no_errno(listen(fds[i], 8));

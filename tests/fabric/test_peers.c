@@ -218,15 +218,14 @@ static void test_only_stale_sockets_are_removed(void)
     g_autofree char *file = g_build_filename(
         fabric_dir(), "0123456789abcdef" FABRIC_SOCKET_SUFFIX, NULL);
     pid_t child = spawn(join_and_stop, 0);
-    g_autoptr(End) a = NULL;
 
     await_stop(child);
     kill_and_reap(child);
     g_assert_true(g_file_set_contents(file, "mine", -1, NULL));
     g_assert_cmpuint(count_files(fabric_dir()), ==, 2);
-    a = end_new(1);
+    end_free(end_new(1));
     g_assert_no_errno(g_unlink(file));
-    g_assert_cmpuint(count_files(fabric_dir()), ==, 1);
+    g_assert_cmpuint(count_files(fabric_dir()), ==, 0);
 }
 
 static void test_lanes_are_reused(void)
