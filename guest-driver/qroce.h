@@ -57,6 +57,7 @@ struct qroce_dev {
 	struct dma_pool *small_tables;
 	struct workqueue_struct *wq;
 	struct work_struct status_work;
+	struct work_struct flush_work;
 
 	/* The objects that events name, by their number. */
 	struct xarray qps;
@@ -101,6 +102,7 @@ struct qroce_hw_cq {
 	struct qroce_ring ring;
 	u32 number;
 	u32 eq;
+	bool takes_interrupts; /* a kernel client has armed it before */
 	void (*on_completion)(struct qroce_hw_cq *cq);
 	void (*on_error)(struct qroce_hw_cq *cq);
 	struct qroce_buf buf;
@@ -143,21 +145,33 @@ struct qroce_qp_params {
 	const u64 *rq_address;
 };
 
+/* Once true, all that the device wrote before its reset is visible. */
+static inline bool qroce_is_halted(struct qroce_dev *dev)
+{
+	/* Pairs with the release in qroce_halt_locked(). */
+	return smp_load_acquire(&dev->cmdq.halted);
+}
+
 static inline __le64 qroce_pte(dma_addr_t address, bool writable)
 {
 	return cpu_to_le64(address | QROCE_PTE_PRESENT |
 			   (writable ? QROCE_PTE_WRITABLE : 0));
 }
 
+/* The caller holds the queue's lock, so a flush cannot miss its requests. */
 static inline void qroce_ring_qp(const struct qroce_hw_qp *qp)
 {
-	writel(qp->number, qp->dev->doorbell + QROCE_DB_QP);
+	if (unlikely(qroce_is_halted(qp->dev)))
+		queue_work(qp->dev->wq, &qp->dev->flush_work);
+	else
+		writel(qp->number, qp->dev->doorbell + QROCE_DB_QP);
 }
 
 static inline void qroce_arm_cq(const struct qroce_hw_cq *cq,
 				enum qroce_doorbell doorbell)
 {
-	writel(cq->number, cq->dev->doorbell + doorbell);
+	if (likely(!qroce_is_halted(cq->dev)))
+		writel(cq->number, cq->dev->doorbell + doorbell);
 }
 
 /* qroce_command.c */
@@ -225,6 +239,9 @@ void qroce_read_hw_counters(struct qroce_dev *dev, u64 *values);
 enum ib_mtu qroce_active_mtu(unsigned int netdev_mtu);
 void qroce_update_status(struct qroce_dev *dev);
 void qroce_status_work(struct work_struct *work);
+
+/* qroce_flush.c */
+void qroce_flush_work(struct work_struct *work);
 
 /* qroce_odp.c */
 void qroce_odp_queue_fault(struct qroce_hw_qp *qp,

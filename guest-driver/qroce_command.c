@@ -24,9 +24,15 @@ static int qroce_reset(struct qroce_dev *dev)
 
 static void qroce_halt_locked(struct qroce_dev *dev)
 {
-	dev->cmdq.halted = true;
+	if (dev->cmdq.halted)
+		return;
+
 	if (qroce_reset(dev))
 		pci_clear_master(dev->pdev);
+
+	/* Pairs with the acquire in qroce_is_halted(). */
+	smp_store_release(&dev->cmdq.halted, true);
+	queue_work(dev->wq, &dev->flush_work);
 }
 
 /* Ends all DMA for good. Later commands fail at once. */

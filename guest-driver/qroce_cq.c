@@ -53,6 +53,8 @@ int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			return err;
 	}
 
+	INIT_LIST_HEAD(&cq->senders);
+	INIT_LIST_HEAD(&cq->receivers);
 	cq->hw.eq = QROCE_FIRST_COMP_EQ + attr->comp_vector;
 	cq->hw.on_completion = qroce_cq_completion;
 	cq->hw.on_error = qroce_cq_error;
@@ -195,6 +197,7 @@ static void qroce_read_cqe(struct ib_wc *wc, const struct qroce_cqe *cqe)
 int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc)
 {
 	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+	bool halted = qroce_is_halted(cq->dev);
 	const struct qroce_cqe *cqe;
 	unsigned long flags;
 	int polled = 0;
@@ -206,6 +209,9 @@ int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc)
 	}
 	if (polled)
 		qroce_cq_release(&cq->ring);
+	if (unlikely(halted))
+		polled += qroce_flush_poll(to_qcq(ibcq), num_entries - polled,
+					   wc + polled);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return polled;
 }
@@ -216,6 +222,7 @@ int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how)
 	unsigned long flags;
 	bool missed;
 
+	WRITE_ONCE(cq->takes_interrupts, true);
 	qroce_arm_cq(cq, how & IB_CQ_SOLICITED ? QROCE_DB_ARM_SOLICITED :
 						 QROCE_DB_ARM);
 	if (!(how & IB_CQ_REPORT_MISSED_EVENTS))

@@ -28,6 +28,7 @@ static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
 	ida_init(&dev->domains);
 	ida_init(&dev->ind_tables);
 	INIT_WORK(&dev->status_work, qroce_status_work);
+	INIT_WORK(&dev->flush_work, qroce_flush_work);
 
 	dev->wq = alloc_workqueue("qroce", WQ_UNBOUND, 0);
 	if (!dev->wq)
@@ -66,6 +67,7 @@ static int qroce_start(struct pci_dev *pdev)
 	if (!dev)
 		return -ENOMEM;
 
+	pci_set_master(pdev);
 	err = qroce_cmdq_init(dev);
 	if (err)
 		goto err_free_dev;
@@ -150,7 +152,6 @@ static int qroce_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		return err;
 
 	dma_set_max_seg_size(&pdev->dev, SZ_2G);
-	pci_set_master(pdev);
 	return qroce_start(pdev);
 }
 

@@ -72,6 +72,8 @@ void qroce_update_status(struct qroce_dev *dev)
 
 	ASSERT_RTNL();
 
+	if (failed)
+		qroce_halt(dev);
 	if (!dev->netdev)
 		return;
 

@@ -144,7 +144,7 @@ int qroce_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 
 	spin_lock_irqsave(&qp->hw.rq_lock, flags);
 	err = qroce_rq_post(&qp->hw.rq, wr, bad_wr);
-	if (qroce_rq_wants_doorbell(&qp->hw.rq))
+	if (qroce_rq_wants_doorbell(&qp->hw.rq) || qroce_is_halted(qp->hw.dev))
 		qroce_ring_qp(&qp->hw);
 	spin_unlock_irqrestore(&qp->hw.rq_lock, flags);
 	return err;

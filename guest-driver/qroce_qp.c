@@ -165,6 +165,7 @@ int qroce_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	if (err)
 		return err;
 
+	qroce_flush_add_qp(qp);
 	ibqp->qp_num = qp->hw.number;
 	init->cap = qp->cap;
 	return 0;
@@ -172,6 +173,7 @@ int qroce_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 
 int qroce_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
+	qroce_flush_remove_qp(to_qqp(ibqp));
 	qroce_hw_qp_destroy(&to_qqp(ibqp)->hw);
 	return 0;
 }
@@ -245,17 +247,11 @@ static int qroce_qp_write(struct qroce_qp *qp, const struct ib_qp_attr *attr,
 	return 0;
 }
 
-int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-		    struct ib_udata *udata)
+static int qroce_qp_modify(struct qroce_qp *qp, const struct ib_qp_attr *attr,
+			   int mask)
 {
-	struct qroce_qp *qp = to_qqp(ibqp);
 	struct qroce_cmd_qp_attr now;
 	int err;
-
-	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
-		return -EOPNOTSUPP;
-
-	guard(mutex)(&qp->modify_lock);
 
 	err = qroce_qp_read(qp, &now);
 	if (err)
@@ -264,6 +260,29 @@ int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		return -EINVAL;
 
 	return qroce_qp_write(qp, attr, mask);
+}
+
+int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		    struct ib_udata *udata)
+{
+	struct qroce_qp *qp = to_qqp(ibqp);
+	int err;
+
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
+		return -EOPNOTSUPP;
+
+	guard(mutex)(&qp->modify_lock);
+
+	err = qroce_qp_modify(qp, attr, mask);
+	if (err != -EIO || udata || mask != IB_QP_STATE ||
+	    attr->qp_state != IB_QPS_ERR)
+		return err;
+
+	/* The device has halted, and the driver flushes what a drain posts. */
+	WRITE_ONCE(qp->state, IB_QPS_ERR);
+	if (ibqp->srq && !completion_done(&ibqp->srq_completion))
+		qroce_qp_event(&qp->hw, IB_EVENT_QP_LAST_WQE_REACHED);
+	return 0;
 }
 
 int qroce_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,

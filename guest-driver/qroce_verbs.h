@@ -52,6 +52,9 @@ struct qroce_ah {
 struct qroce_cq {
 	struct ib_cq ibcq;
 	struct qroce_hw_cq hw;
+	/* The kernel QPs that complete here, under hw.lock. */
+	struct list_head senders;
+	struct list_head receivers;
 };
 
 struct qroce_srq {
@@ -73,6 +76,8 @@ struct qroce_qp {
 	u32 dest_qpn;
 	struct ib_qp_cap cap;
 	enum ib_sig_type sig_type;
+	struct list_head sender_entry;
+	struct list_head receiver_entry;
 	/* With an indirection table: what each of the QP's flows is given. */
 	u32 rss_fields;
 	u8 rss_key[QROCE_RSS_KEY_SIZE];
@@ -211,6 +216,11 @@ int qroce_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		    const struct ib_recv_wr **bad_wr);
 int qroce_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 			const struct ib_recv_wr **bad_wr);
+
+/* qroce_flush.c */
+void qroce_flush_add_qp(struct qroce_qp *qp);
+void qroce_flush_remove_qp(struct qroce_qp *qp);
+int qroce_flush_poll(struct qroce_cq *cq, int room, struct ib_wc *wc);
 
 /* qroce_mr.c */
 u32 qroce_key_access(int ib_access);

@@ -3,6 +3,7 @@
 
 import ipaddress
 import re
+import socket
 
 import pytest
 
@@ -26,6 +27,12 @@ PRELUDE = r"""
         await grep 'async event FD' /tmp/events
     }
     await_event() { await grep "$1" /tmp/events; }
+
+    # Without bus mastering the device cannot fetch its next command.
+    break_device() {
+        printf '\2' | dd of=$pci/config bs=1 seek=4 conv=notrunc status=none
+        ip address add 198.51.100.1/24 dev eth0
+    }
 
     # Repeats the lab's set-up for an interface that the driver has just made.
     configure() {
@@ -52,7 +59,8 @@ NVME_TARGET = """
 
 NVME_CONNECT = """
     modprobe nvme-rdma
-    echo transport=rdma,traddr=192.0.2.1,trsvcid=4420,nqn=disk >/dev/nvme-fabrics
+    target=transport=rdma,traddr=192.0.2.1,trsvcid=4420,nqn=disk
+    echo $target,ctrl_loss_tmo=0 >/dev/nvme-fabrics
     await test -b /dev/nvme0n1
 """
 
@@ -70,6 +78,8 @@ REMOVALS = {
     "unbind": "echo ${pci##*/} >$driver/unbind; echo ${pci##*/} >$driver/bind",
     "reload": "rmmod qroce; modprobe qroce",
     "reset": "echo 1 >$pci/reset",
+    # The driver must flush the work of its kernel clients for the device.
+    "failure": "break_device; await_event DEVICE_FATAL; echo 1 >$pci/reset",
 }
 
 
@@ -172,18 +182,18 @@ def test_removal_under_traffic(private_lab, removal):
     shell(lab, "", NVME_CONNECT + NVME_COMPARE)
 
 
-def test_failed_device_is_reported_and_recovers(private_lab):
+@pytest.mark.parametrize("use_srq", (0, 1))
+def test_failed_device_is_reported_and_recovers(private_lab, use_srq):
     lab = private_lab(**ALONE)
-    script = r"""
+    script = f"""
+        modprobe nvmet-rdma use_srq={use_srq}
+        {NVME_TARGET} {NVME_CONNECT}
         watch_events
-        # Without bus mastering the device cannot fetch its next command.
-        printf '\2' | dd of=$pci/config bs=1 seek=4 conv=notrunc status=none
-        ip address add 198.51.100.1/24 dev eth0
+        break_device
         await_event DEVICE_FATAL
         await grep DOWN $port/state
         kill $!
-        echo ${pci##*/} >$driver/unbind
-        echo ${pci##*/} >$driver/bind
+        {REMOVALS["unbind"]}
         configure
     """
     shell(lab, script)
@@ -251,6 +261,21 @@ def test_port_events(private_lab):
     """
     [events] = shell(private_lab(**ALONE), script)
     assert re.findall(r"PORT_\w+", events) == ["PORT_ERR", "PORT_ACTIVE"]
+
+
+def test_port_follows_the_carrier(private_lab, tmp_path):
+    path = tmp_path / "monitor"
+    monitor_option = ("-monitor", f"unix:{path},server=on,wait=off")
+    lab = private_lab(link="user,restrict=on", qemu_arguments=monitor_option)
+    with socket.socket(socket.AF_UNIX) as monitor:
+        monitor.connect(str(path))
+        for link, expected in (("off", "DOWN 0"), ("on", "ACTIVE 1")):
+            monitor.sendall(f"set_link link {link}\n".encode())
+            script = f"""
+                await grep {expected.split()[0]} $port/state
+                cat $port/state /sys/class/net/eth0/carrier
+            """
+            assert shell(lab, script)[0].split()[1:] == expected.split()
 
 
 def test_ethtool_and_sysfs_show_the_same_counters(private_lab):
