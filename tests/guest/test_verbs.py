@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The C cases of tests/verbs in each lab that they suit, and rdma_cm's habits."""
+
+import re
+import subprocess
+
+import pytest
+
+from launcher import programs
+from launcher.buildroot import build_root, inside
+from support import ALONE, DGRAM, FABRIC, WITH_RXE, client_server, run
+
+PROGRAM = "verbs-tests"
+SECONDS = 1200
+TWO_CPUS = ("-smp", "2,maxcpus=2")
+
+# Each lab, and its kinds of case (see harness.h). node0 is the requester.
+LABS = {
+    "alone": (
+        dict(ALONE, qemu_arguments=TWO_CPUS),
+        ("/local", "/any", "/qroce", "/final"),
+    ),
+    "fabric": (FABRIC, ("/any", "/qroce")),
+    "dgram": (DGRAM, ("/any", "/qroce")),
+    "to_rxe": (WITH_RXE, ("/any",)),
+    "from_rxe": (dict(WITH_RXE, rdma=("rxe", "qroce")), ("/any",)),
+}
+
+
+def list_cases():
+    with programs.built("guest") as build:
+        command = build_root().command([f"tests/verbs/{PROGRAM}", "-l"], inside(build))
+        listing = subprocess.check_output(command, text=True)
+    return re.findall(r"^(?:# )?(/\S+)$", listing, re.MULTILINE)
+
+
+def pytest_generate_tests(metafunc):
+    if "case" in metafunc.fixturenames:
+        cases = list_cases()
+        assert cases
+        pairs = [
+            pytest.param(lab, case, id=lab + case)
+            for lab, (_, kinds) in LABS.items()
+            for kind in kinds
+            for case in cases
+            if case.startswith(kind)
+        ]
+        metafunc.parametrize("lab_name, case", pairs)
+
+
+def test_case(shared_lab, private_lab, verbs_programs, lab_name, case):
+    start = private_lab if case.startswith("/final") else shared_lab
+    lab = start(**LABS[lab_name][0])
+    for output in run(lab, f"{verbs_programs / PROGRAM} -p {case}", timeout=SECONDS):
+        assert re.search(rf"^ok 1 {case}$", output, re.MULTILINE)
+
+
+RPING = "rping -V -C 3 -a 192.0.2.1"
+
+
+@pytest.mark.parametrize(
+    "clients",
+    [
+        pytest.param("for i in {1..8}; do %s; done", id="one_after_another"),
+        pytest.param("seq 8 | xargs -P 8 -I{} %s", id="all_at_once"),
+    ],
+)
+def test_connections_succeed_every_time(private_lab, clients):
+    lab = private_lab(**FABRIC)
+    server = f"{RPING} -s -P >/dev/null 2>&1 & qroce-barrier; kill $!"
+    client = clients % f"{RPING} -c -v" + "; qroce-barrier"
+    output = client_server(lab, server, client, 7174)[1]
+    assert output.count("rdma-ping-2:") == 8
