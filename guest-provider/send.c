@@ -37,13 +37,14 @@ static inline bool qroce_can_send(const struct qroce_qp *qp)
 /* Hands the device what was written since start, and ends the batch. */
 static inline void qroce_submit(struct qroce_qp *qp, uint32_t start)
 {
-	bool posted = qp->sq.ring.producer != start;
+	uint32_t end = qp->sq.ring.producer;
+	bool posted = end != start;
 
 	if (likely(posted))
 		qroce_ring_publish(&qp->sq.ring);
 	qroce_unlock(&qp->sq.lock);
 	/* The device works during this write, so no lock is held over it. */
-	if (likely(posted))
+	if (likely(posted) && qroce_sq_wants_doorbell(&qp->sq.ring, start, end))
 		qroce_ring_doorbell(qp->doorbell, qp->vqp.qp.qp_num);
 }
 

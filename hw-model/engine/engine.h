@@ -209,9 +209,9 @@ bool qroce_sched_run(QroceEngine *e);
 
 /* Runs for a guest that has found a CQ empty. */
 void qroce_run_for_poll(QroceEngine *e);
-/* Runs for a guest that has written a register or a doorbell. */
+/* Runs for a guest that has written a register, or armed a CQ. */
 void qroce_run_for_guest(QroceEngine *e);
-void qroce_note_doorbell(QroceEngine *e, const QroceQp *qp);
+void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp);
 /* The guest is about to sleep. */
 void qroce_lease_end(QroceEngine *e);
 
@@ -331,6 +331,13 @@ static inline bool qroce_qp_receives(const QroceQp *qp)
 static inline bool qroce_qp_sends(const QroceQp *qp)
 {
     return qp->state == QROCE_QPS_RTS || qp->state == QROCE_QPS_SQD;
+}
+
+/* Whether its owner will call the device while it waits for a completion. */
+static inline bool qroce_qp_is_polled(const QroceEngine *e, const QroceQp *qp)
+{
+    return e->config.poll && !(qp->flags & QROCE_QP_PRIVILEGED) && qp->req.cq &&
+           !qp->req.cq->arm && !(qp->recv_cq && qp->recv_cq->arm);
 }
 
 /* qp_attr.c */

@@ -150,8 +150,7 @@ static bool ring(QroceEngine *e, uint64_t offset, uint32_t value)
         if (!qp || !check_context(e, qp->context, offset)) {
             return false;
         }
-        qroce_sched_wake(e, qp);
-        qroce_note_doorbell(e, qp);
+        qroce_run_for_doorbell(e, qp);
         return true;
     case QROCE_DB_ARM:
     case QROCE_DB_ARM_SOLICITED:
@@ -162,6 +161,7 @@ static bool ring(QroceEngine *e, uint64_t offset, uint32_t value)
         qroce_cq_arm(e, cq,
                      doorbell == QROCE_DB_ARM ? QROCE_ARMED :
                                                 QROCE_ARMED_SOLICITED);
+        qroce_run_for_guest(e);
         return true;
     default:
         return qroce_because(e, false, "it is not writable");
@@ -176,5 +176,4 @@ void qroce_engine_doorbell_write(QroceEngine *e, uint64_t offset,
         !ring(e, offset, value)) {
         ignore_write(e, "doorbell", offset);
     }
-    qroce_run_for_guest(e);
 }

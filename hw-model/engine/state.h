@@ -355,8 +355,13 @@ typedef struct QroceWakeups {
     int64_t lease_until;
     int64_t linger_until;
     int64_t distrust_until;
+    int64_t distrust;
     int64_t last_doorbell;
     unsigned doorbells; /* in a row */
+    /* The QP that had the last ones, and how many since the last poll. */
+    uint32_t stream_qpn;
+    unsigned stream_doorbells;
+    bool batching;
     bool completed;     /* something, in this call */
     bool run_again;
 } QroceWakeups;

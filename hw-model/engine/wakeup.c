@@ -6,16 +6,20 @@
  * lingers.
  *
  * A guest that has had its completion may turn to something else, so that ends
- * the lease, unless the guest has been posting without a pause. If it then
- * leaves a peer's WRITE waiting, as one that spins on memory does, it loses
- * that benefit for a while.
+ * the lease, unless the guest has been posting without a pause. If it streams
+ * small requests to one QP, it may also ring for only some of them. A guest
+ * that leaves work waiting until the lease lapses, as one that spins on memory
+ * does, loses both benefits for a while.
  */
 #include "engine.h"
 
 #define LEASE (1 * QROCE_MS)
 #define LINGER (50 * QROCE_US)
 #define BUSY_DOORBELLS 32
-#define DISTRUST (250 * QROCE_MS)
+#define STREAM_DOORBELLS 4
+#define BATCH_MASK 15
+#define MIN_DISTRUST (2 * QROCE_MS)
+#define MAX_DISTRUST (250 * QROCE_MS)
 
 void qroce_lease_end(QroceEngine *e)
 {
@@ -23,8 +27,35 @@ void qroce_lease_end(QroceEngine *e)
     e->wakeups.doorbells = 0;
 }
 
+static void set_batch_mask(QroceEngine *e, QroceQp *qp, uint32_t mask)
+{
+    qroce_queue_store(e, &qp->req.queue, QROCE_CONTROL(batch_mask), mask);
+}
+
+/* Returns true if something was posted with no doorbell. */
+static bool end_batch(QroceEngine *e)
+{
+    QroceQp *qp = qroce_table_get(&e->qps, e->wakeups.stream_qpn);
+    uint32_t producer;
+
+    e->wakeups.batching = false;
+    if (!qp) {
+        return false;
+    }
+    set_batch_mask(e, qp, 0);
+    /* Pairs with software's barrier between producer and batch_mask. */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    qroce_sched_wake(e, qp);
+    return qroce_queue_load(e, &qp->req.queue, QROCE_CONTROL(producer),
+                            &producer) &&
+           producer != qp->req.producer;
+}
+
 static void run(QroceEngine *e)
 {
+    if (e->wakeups.batching) {
+        end_batch(e);
+    }
     e->wakeups.completed = false;
     e->wakeups.run_again = qroce_sched_run(e);
 }
@@ -55,21 +86,17 @@ void qroce_run_for_poll(QroceEngine *e)
     if (e->config.poll) {
         e->wakeups.lease_until = e->now + LEASE;
     }
+    e->wakeups.stream_doorbells = 0;
     qroce_run_for_guest(e);
 }
 
-static bool is_polled(const QroceQp *qp)
-{
-    return !(qp->flags & QROCE_QP_PRIVILEGED) && qp->req.cq &&
-           !qp->req.cq->arm && !(qp->recv_cq && qp->recv_cq->arm);
-}
-
-void qroce_note_doorbell(QroceEngine *e, const QroceQp *qp)
+/* Returns true if the guest posts without a pause, and so has the lease. */
+static bool note_doorbell(QroceEngine *e, const QroceQp *qp)
 {
     QroceWakeups *wakeups = &e->wakeups;
 
-    if (!e->config.poll || !is_polled(qp) || e->now < wakeups->distrust_until) {
-        return;
+    if (!qroce_qp_is_polled(e, qp) || e->now < wakeups->distrust_until) {
+        return false;
     }
     if (e->now - wakeups->last_doorbell > LEASE) {
         wakeups->doorbells = 0;
@@ -77,9 +104,41 @@ void qroce_note_doorbell(QroceEngine *e, const QroceQp *qp)
     wakeups->last_doorbell = e->now;
     if (wakeups->doorbells < BUSY_DOORBELLS) {
         wakeups->doorbells++;
-    } else {
-        wakeups->lease_until = e->now + LEASE;
+        return false;
     }
+    wakeups->lease_until = e->now + LEASE;
+    return true;
+}
+
+void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp)
+{
+    QroceWakeups *wakeups = &e->wakeups;
+    uint32_t started = qp->req.started;
+    uint32_t psn = qp->req.next_psn;
+    bool busy = note_doorbell(e, qp);
+
+    qroce_sched_wake(e, qp);
+    qroce_run_for_guest(e);
+    if (!busy || wakeups->stream_qpn != qp->number ||
+        qp->req.next_psn - psn > qp->req.started - started) {
+        wakeups->stream_qpn = qp->number;
+        wakeups->stream_doorbells = 0;
+    } else if (wakeups->stream_doorbells < STREAM_DOORBELLS) {
+        wakeups->stream_doorbells++;
+    } else if (qp->state == QROCE_QPS_RTS) {
+        wakeups->batching = true;
+        set_batch_mask(e, qp, BATCH_MASK);
+    }
+}
+
+/* One lapse may be the host's scheduling, so the penalty starts small. */
+static void distrust(QroceWakeups *wakeups, int64_t now)
+{
+    bool again = now - wakeups->distrust_until < 4 * LEASE;
+
+    wakeups->distrust =
+        CLAMP(again ? 4 * wakeups->distrust : 0, MIN_DISTRUST, MAX_DISTRUST);
+    wakeups->distrust_until = now + wakeups->distrust;
 }
 
 void qroce_engine_run(QroceEngine *e, int64_t now)
@@ -88,12 +147,14 @@ void qroce_engine_run(QroceEngine *e, int64_t now)
     uint64_t packets = e->counters[QROCE_COUNTER_RX_ROCE_PACKETS];
     uint64_t writes = e->counters[QROCE_COUNTER_RX_WRITES];
     bool lapsed = wakeups->lease_until && wakeups->lease_until <= now;
+    bool left_posts;
 
     e->now = now;
+    left_posts = wakeups->batching && end_batch(e);
     run(e);
     if (lapsed) {
-        if (writes != e->counters[QROCE_COUNTER_RX_WRITES]) {
-            wakeups->distrust_until = now + DISTRUST;
+        if (left_posts || writes != e->counters[QROCE_COUNTER_RX_WRITES]) {
+            distrust(wakeups, now);
         }
         qroce_lease_end(e);
     }

@@ -58,7 +58,13 @@ struct qroce_queue_control {
 	 * writes producer, makes a full barrier, and rings if this is set.
 	 */
 	__le32 wants_doorbell;
-	__u8 reserved2[56];
+	/*
+	 * Set by the device in a send queue that it is watching. After the
+	 * same barrier, software need not ring if only these bits of producer
+	 * have changed.
+	 */
+	__le32 batch_mask;
+	__u8 reserved2[52];
 };
 
 /* A length of zero is no bytes, and its key is not looked at. */

@@ -247,6 +247,17 @@ static inline int qroce_sq_set_inline(const struct qroce_ring *sq,
 	return 0;
 }
 
+/*
+ * Whether to ring after publishing the entries from start to end. The barrier
+ * pairs with the device's, between clearing the mask and reading producer.
+ */
+static inline bool qroce_sq_wants_doorbell(const struct qroce_ring *sq,
+					   __u32 start, __u32 end)
+{
+	qroce_full_barrier();
+	return (start ^ end) & ~qroce_cpu32(qroce_load(sq->control->batch_mask));
+}
+
 static inline bool qroce_cqe_is_send(const struct qroce_cqe *cqe)
 {
 	return cqe->opcode < QROCE_WC_RECV;
