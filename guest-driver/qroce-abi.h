@@ -19,8 +19,8 @@
 
 struct qroce_alloc_ucontext_resp {
 	__aligned_u64 doorbell_mmap_offset;
-	__u32 hw_version;	/* the driver's QROCE_HW_VERSION */
-	__u32 caps;		/* QROCE_CAP_* */
+	__u32 hw_version; /* the driver's QROCE_HW_VERSION */
+	__u32 caps; /* QROCE_CAP_* */
 	__u32 max_wqes;
 	__u32 max_cqes;
 };
@@ -55,7 +55,7 @@ struct qroce_create_qp {
 	__aligned_u64 rq_addr;
 	__aligned_u64 cookie;
 	/* For a QP with an indirection table, which has no queues. */
-	__u32 rss_fields;	/* enum qroce_rss_field */
+	__u32 rss_fields; /* enum qroce_rss_field */
 	__u32 reserved;
 	__u8 rss_key[40];
 };
@@ -67,7 +67,7 @@ struct qroce_create_wq {
 };
 
 struct qroce_create_ah_resp {
-	__u8 av[32];		/* struct qroce_av */
+	__u8 av[32]; /* struct qroce_av */
 };
 
 /* Device memory is allocated in whole pages, so that it can be mapped. */

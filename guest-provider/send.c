@@ -9,18 +9,19 @@
 
 #define OP(name) (1U << QROCE_WR_##name)
 
-#define QROCE_UD_OPS (OP(SEND) | OP(SEND_IMM))
-#define QROCE_INLINE_OPS                                           \
-	(QROCE_UD_OPS | OP(SEND_INV) | OP(WRITE) | OP(WRITE_IMM) | \
-	 OP(ATOMIC_WRITE))
 #define QROCE_LOCAL_OPS	 (OP(LOCAL_INV) | OP(BIND))
 #define QROCE_ATOMIC_OPS (OP(COMPARE_SWAP) | OP(FETCH_ADD))
-#define QROCE_UC_OPS	 ((QROCE_INLINE_OPS & ~OP(ATOMIC_WRITE)) | QROCE_LOCAL_OPS)
-#define QROCE_RC_OPS                                              \
-	(QROCE_UC_OPS | QROCE_ATOMIC_OPS | OP(READ) | OP(FLUSH) | \
-	 OP(ATOMIC_WRITE))
+#define QROCE_WRITE_OPS	 (OP(WRITE) | OP(WRITE_IMM))
+#define QROCE_UD_OPS	 (OP(SEND) | OP(SEND_IMM))
+#define QROCE_UC_OPS	 (QROCE_UD_OPS | QROCE_WRITE_OPS | QROCE_LOCAL_OPS)
+#define QROCE_INLINE_OPS \
+	(QROCE_UD_OPS | QROCE_WRITE_OPS | OP(SEND_INV) | OP(ATOMIC_WRITE))
+#define QROCE_RC_OPS                                                        \
+	(QROCE_INLINE_OPS | QROCE_LOCAL_OPS | QROCE_ATOMIC_OPS | OP(READ) | \
+	 OP(FLUSH))
 /* These need no more than an immediate, a remote address and a payload. */
-#define QROCE_PLAIN_OPS (QROCE_UD_OPS | OP(WRITE) | OP(WRITE_IMM) | OP(READ))
+#define QROCE_PLAIN_OPS \
+	(QROCE_UD_OPS | QROCE_WRITE_OPS | OP(READ) | OP(ATOMIC_WRITE))
 
 #define QROCE_WR_FLAGS (QROCE_WR_FENCE | QROCE_WR_SIGNALED | QROCE_WR_SOLICITED)
 
@@ -100,7 +101,7 @@ static inline int qroce_set_operands(struct qroce_send_wqe *wqe,
 {
 	uint32_t op = 1U << wr->opcode;
 
-	if (likely(op & (QROCE_PLAIN_OPS | OP(ATOMIC_WRITE)))) {
+	if (likely(op & QROCE_PLAIN_OPS)) {
 		wqe->imm = wr->imm_data;
 		qroce_set_remote(wqe, wr->wr.rdma.rkey,
 				 wr->wr.rdma.remote_addr);

@@ -13,16 +13,19 @@
 #include <linux/string.h>
 #include <rdma/ib_verbs.h>
 
-#define qroce_verbs_sge		ib_sge
-#define qroce_verbs_recv_wr	ib_recv_wr
-#define qroce_le32(x)		cpu_to_le32(x)
-#define qroce_le64(x)		cpu_to_le64(x)
-#define qroce_cpu32(x)		le32_to_cpu(x)
-#define qroce_load(x)		READ_ONCE(x)
-#define qroce_store(x, value)	WRITE_ONCE(x, value)
+#define qroce_verbs_sge	      ib_sge
+#define qroce_verbs_recv_wr   ib_recv_wr
+#define qroce_le32(x)	      cpu_to_le32(x)
+#define qroce_le64(x)	      cpu_to_le64(x)
+#define qroce_cpu32(x)	      le32_to_cpu(x)
+#define qroce_load(x)	      READ_ONCE(x)
+#define qroce_store(x, value) WRITE_ONCE(x, value)
+/* Makes earlier reads and writes visible before this store. */
 #define qroce_publish(x, value) virt_store_release(&(x), value)
-#define qroce_observe(x)	virt_load_acquire(&(x))
-#define qroce_full_barrier()	virt_mb()
+/* Keeps later reads and writes behind this load. */
+#define qroce_observe(x) virt_load_acquire(&(x))
+/* Keeps a later load behind an earlier store. */
+#define qroce_full_barrier() virt_mb()
 #else
 #include <endian.h>
 #include <errno.h>
@@ -255,7 +258,8 @@ static inline bool qroce_sq_wants_doorbell(const struct qroce_ring *sq,
 					   __u32 start, __u32 end)
 {
 	qroce_full_barrier();
-	return (start ^ end) & ~qroce_cpu32(qroce_load(sq->control->batch_mask));
+	return (start ^ end) &
+	       ~qroce_cpu32(qroce_load(sq->control->batch_mask));
 }
 
 static inline bool qroce_cqe_is_send(const struct qroce_cqe *cqe)

@@ -1,17 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The C cases of tests/verbs in each lab that they suit, and rdma_cm's habits."""
+"""The C cases of tests/verbs in each lab that they suit, and connections' habits."""
 
 import re
+import signal
 import subprocess
+import time
 
 import pytest
 
-from launcher import programs
+from launcher import perftest, programs
 from launcher.buildroot import build_root, inside
-from support import ALONE, DGRAM, FABRIC, WITH_RXE, client_server, run
+from support import ALONE, DGRAM, FABRIC, TIMEOUT, WITH_RXE, client_server, run
 
 PROGRAM = "verbs-tests"
-SECONDS = 1200
+# Longer than the harness gives a case.
+SECONDS = 300
 TWO_CPUS = ("-smp", "2,maxcpus=2")
 
 # Each lab, and its kinds of case (see harness.h). node0 is the requester.
@@ -71,3 +74,19 @@ def test_connections_succeed_every_time(private_lab, clients):
     client = clients % f"{RPING} -c -v" + "; qroce-barrier"
     output = client_server(lab, server, client, 7174)[1]
     assert output.count("rdma-ping-2:") == 8
+
+
+def test_paused_peer_outlasts_the_usual_retries(private_lab):
+    """perftest's timeout 14 with 7 retries allows about half a second."""
+    lab = private_lab(**FABRIC)
+    command = "ib_write_bw -D 3 -x $QROCE_GID_IPV4"
+    scripts = (command, f"qroce-wait node0 {perftest.PORT}; {command} node0")
+    jobs = lab.join([n.start(["sh", "-c", s]) for n, s in zip(lab.nodes, scripts)])
+    writes = "/sys/class/infiniband/*/ports/1/hw_counters/rx_write_requests"
+    run(lab, f"until grep -q '^[1-9]' {writes}; do sleep 0.05; done", "")
+
+    lab.nodes[0].process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    lab.nodes[0].process.send_signal(signal.SIGCONT)
+    lab.wait(jobs, TIMEOUT)
+    assert [job.status for job in jobs] == [0, 0], jobs[1].text

@@ -13,15 +13,13 @@
 /* High, and at the same offset in its page as the memory. */
 #define CHOSEN_IOVA 0xabcdef0123456000ULL
 
-static uint32_t noise[(MAX_PATTERN + PATTERN_SEEDS) / 4 + 1];
+static uint64_t noise[(MAX_PATTERN + PATTERN_SEEDS) / 8 + 1];
 
-/* Once, before the cases fork. */
+/* Once, before the cases fork. A call for each word would slow every start. */
 static void __attribute__((constructor)) make_noise(void)
 {
-    g_autoptr(GRand) rand = g_rand_new_with_seed(1);
-
     for (size_t i = 0; i < G_N_ELEMENTS(noise); i++) {
-        noise[i] = g_rand_int(rand);
+        noise[i] = (i + 1) * (i + 1) * 0x9e3779b97f4a7c15;
     }
 }
 

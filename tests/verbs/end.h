@@ -135,7 +135,7 @@ void reserve_huge_pages(void);
 /* Returns the number of SGEs. */
 int span_sges(const End *end, Span span, struct ibv_sge *sges);
 /* The same for the same seed, on every node, up to MAX_PATTERN bytes. */
-#define MAX_PATTERN (4 * MIB)
+#define MAX_PATTERN HUGE_PAGE
 const uint8_t *pattern(unsigned seed);
 /* Writes to the memory and to the model. */
 void end_store(End *end, Span span, const void *data);

@@ -126,6 +126,14 @@ void assert_child_succeeds(pid_t child)
     assert_ok(wait_status(child));
 }
 
+static int opened(int fd)
+{
+    if (fd < 0) {
+        g_error("no file descriptor: %s", g_strerror(errno));
+    }
+    return fd;
+}
+
 /* A new connection for each case, so that a failed one leaves nothing. */
 static int connect_nodes(void)
 {
@@ -135,16 +143,16 @@ static int connect_nodes(void)
 
     assert_ok(getaddrinfo("node0", MEETING_PORT, &hints, &node0));
     if (listener < 0 && node_number() == 1) {
-        listener = socket(node0->ai_family, SOCK_STREAM, 0);
+        listener = opened(socket(node0->ai_family, SOCK_STREAM, 0));
         assert_ok(setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 },
                              sizeof(int)));
         assert_ok(bind(listener, node0->ai_addr, node0->ai_addrlen));
         assert_ok(listen(listener, 1));
     }
     if (listener >= 0) {
-        fd = accept(listener, NULL, NULL);
+        fd = opened(accept(listener, NULL, NULL));
     } else {
-        fd = socket(node0->ai_family, SOCK_STREAM, 0);
+        fd = opened(socket(node0->ai_family, SOCK_STREAM, 0));
         WAIT_FOR(!connect(fd, node0->ai_addr, node0->ai_addrlen));
     }
     freeaddrinfo(node0);
@@ -164,7 +172,7 @@ static pid_t start_side(const Case *c, Role side, int connection, int other,
         role = side;
         peer = connection;
         close(other);
-        dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+        dup2(opened(open("/dev/null", O_WRONLY)), STDOUT_FILENO);
         dup2(log, STDERR_FILENO);
         g_log_set_default_handler(g_log_default_handler, NULL);
         alarm(CASE_SECONDS);
@@ -195,7 +203,7 @@ static void finish_side(pid_t child, int log)
 static void run_case(const void *data)
 {
     const Case *c = data;
-    int log = memfd_create("log", 0);
+    int log = opened(memfd_create("log", 0));
     pid_t requester;
     int ends[2];
 

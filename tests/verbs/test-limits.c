@@ -2,16 +2,21 @@
 /* Each advertised limit works at its value, and one past it is refused. */
 #include "end.h"
 
+#include <sys/resource.h>
+
 #define DEVICE(field)                           \
     offsetof(struct ibv_device_attr_ex, field), \
         sizeof(((struct ibv_device_attr_ex *)NULL)->field)
 #define BASE(field) DEVICE(orig_attr.field)
+/* For a limit that only docs/verbs.md gives. */
+#define STATED(value) value, 0
 
-/* Both return NULL and set errno on failure. */
+/* Returns NULL and sets errno on failure. */
 typedef void *MakeFunc(End *end, uint32_t value);
 
 typedef struct Limit {
     const char *path;
+    /* Of the device attribute; with no size, the value itself. */
     size_t offset;
     size_t size;
     MakeFunc *make;
@@ -21,6 +26,9 @@ static uint32_t advertised(const End *end, const Limit *limit)
 {
     uint64_t value = 0;
 
+    if (!limit->size) {
+        return limit->offset;
+    }
     memcpy(&value, (const uint8_t *)&end->device + limit->offset, limit->size);
     g_assert_cmpuint(value, >, 0);
     return value;
@@ -132,6 +140,7 @@ static const Limit sizes[] = {
     { "/local/limit/recv-wr", BASE(max_qp_wr), qp_with_max_recv_wr },
     { "/local/limit/send-sge", BASE(max_sge), qp_with_max_send_sge },
     { "/local/limit/recv-sge", BASE(max_sge), qp_with_max_recv_sge },
+    { "/local/limit/inline", STATED(MAX_INLINE), qp_with_max_inline_data },
     { "/local/limit/cqe", BASE(max_cqe), cq_of },
     { "/local/limit/cqe-by-resizing", BASE(max_cqe), cq_resized_to },
     { "/local/limit/srq-wr", BASE(max_srq_wr), srq_of },
@@ -156,13 +165,11 @@ static void check_size(const void *row)
 
 CASE_TABLE(sizes, check_size)
 
-CASE("/local/limit/not-in-the-device-attributes", other_sizes)
+CASE("/local/limit/absurd-sizes", absurd_sizes)
 {
     End *end = end_open(OPTIONS());
     int vectors = end->context->num_comp_vectors;
 
-    MUST(qp_with_max_inline_data(end, MAX_INLINE));
-    assert_refused(qp_with_max_inline_data(end, MAX_INLINE + 1), EINVAL);
     assert_refused(qp_with_max_send_wr(end, UINT32_MAX), EINVAL);
     assert_refused(cq_of(end, 0), EINVAL);
     assert_refused(cq_of(end, -1), EINVAL);
@@ -256,6 +263,24 @@ static void *nth_member(End *end, uint32_t n)
     return join(end, MUST(nth_qp(end, 0)), 1);
 }
 
+static void *nth_attachment(End *end, uint32_t n)
+{
+    uint32_t group = n % end->device.orig_attr.max_mcast_grp;
+
+    end->qp = group ? end->qp : MUST(nth_qp(end, 0));
+    return join(end, end->qp, group + 1);
+}
+
+static void *nth_flow(End *end, uint32_t n)
+{
+    struct ibv_flow_attr attr = { .size = sizeof(attr), .port = 1 };
+
+    attr.type = IBV_FLOW_ATTR_ALL_DEFAULT;
+    end->options.type = IBV_QPT_RAW_PACKET;
+    end->qp = end->qp ?: MUST(nth_qp(end, 0));
+    return ibv_create_flow(end->qp, &attr);
+}
+
 static const Limit counts[] = {
     { "/local/count/pds", BASE(max_pd), nth_pd },
     { "/local/count/regions", BASE(max_mr), nth_mr },
@@ -266,12 +291,14 @@ static const Limit counts[] = {
     { "/local/count/address-handles", BASE(max_ah), nth_ah },
     { "/local/count/groups", BASE(max_mcast_grp), nth_group },
     { "/local/count/group-members", BASE(max_mcast_qp_attach), nth_member },
+    { "/local/count/group-attachments", BASE(max_total_mcast_qp_attach),
+      nth_attachment },
+    { "/local/count/flows", STATED(256), nth_flow },
     { "/local/count/wqs", DEVICE(max_wq_type_rq), nth_wq },
     { "/local/count/indirection-tables",
       DEVICE(rss_caps.max_rwq_indirection_tables), nth_table },
 };
 
-/* That closing a context gives them all back shows in the cases that follow. */
 static void check_count(const void *row)
 {
     const Limit *limit = row;
@@ -289,6 +316,24 @@ static void check_count(const void *row)
 }
 
 CASE_TABLE(counts, check_count)
+
+CASE("/local/count/contexts", contexts)
+{
+    enum {
+        COUNT = 1023,
+        FILES = 4 * COUNT
+    };
+    struct ibv_context *last = end_open(OPTIONS())->context;
+    struct ibv_device *device = last->device;
+
+    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ FILES, FILES }));
+    for (int n = 1; n < COUNT; n++) {
+        last = MUST(ibv_open_device(device));
+    }
+    assert_refused(ibv_open_device(device), ENOMEM);
+    assert_ok(ibv_close_device(last));
+    transfer(end_new(OPTIONS()), IBV_WR_SEND, 5000, 0);
+}
 
 CASE("/local/count/qp-numbers-are-not-reused-at-once", fresh_numbers)
 {

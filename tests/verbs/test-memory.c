@@ -171,6 +171,24 @@ CASE("/local/window/bad-binds", bad_binds)
     }
 }
 
+/* A write that UC refuses is lost, and only the memory shows it. */
+CASE("/local/window/on-uc", window_on_uc)
+{
+    End *end = end_new(
+        OPTIONS(.type = IBV_QPT_UC, .extra_access = IBV_ACCESS_MW_BIND));
+    struct ibv_mw *mw = MUST(ibv_alloc_mw(end->pd, IBV_MW_TYPE_2));
+
+    bind_window(end, mw, SPAN(0, end->options.size), IBV_ACCESS_REMOTE_WRITE,
+                IBV_WC_SUCCESS);
+    end->remote.rkey = mw->rkey;
+    transfer(end, IBV_WR_RDMA_WRITE, 5000, 0);
+
+    twist_window(end, mw, INVALIDATE_LOCALLY);
+    post(end, IBV_WR_RDMA_WRITE, { 0, 100 }, end->options.size - 100);
+    expect_sent(end);
+    transfer(end, IBV_WR_SEND, 100, 0);
+}
+
 CASE("/local/window/holds-its-region", holds_region)
 {
     End *end = end_new(OPTIONS(.extra_access = IBV_ACCESS_MW_BIND));

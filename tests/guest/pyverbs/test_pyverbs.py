@@ -21,7 +21,8 @@ def run_in_guest(*names):
     with labs.start(LAB) as lab:
         (job,) = lab.run(
             "echo 16 >/proc/sys/vm/nr_hugepages;"
-            f"python3 runner.py {shlex.join(names)} 2>/tmp/log || {{ cat /tmp/log; false; }}",
+            f"python3 runner.py {shlex.join(names)} 2>/tmp/log ||"
+            "{ cat /tmp/log; false; }",
             timeout=SECONDS,
         )
     assert job.status == 0, job.text
