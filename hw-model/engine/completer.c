@@ -81,6 +81,14 @@ static void recover(QroceEngine *e, QroceQp *qp, enum qroce_counter sign)
     }
 }
 
+/* Whether some packet in flight ends a request or asks for an ACK otherwise. */
+static bool ack_requested(const QroceRequester *req)
+{
+    return req->sending != req->completed ||
+           (req->unacked_psn - 1) / QROCE_MIN_WINDOW !=
+               (req->send_psn - 1) / QROCE_MIN_WINDOW;
+}
+
 void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
 {
     QroceQp *qp = QROCE_OWNER(timer, QroceQp, req.timer);
@@ -92,12 +100,14 @@ void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
         qroce_sched_wake(e, qp);
         return;
     }
+    /* The next packet waits for room or a page, and will start the timer. */
+    if (!ack_requested(req)) {
+        return;
+    }
     if (!e->config.exact_timeouts) {
         peer = qroce_port_peer_state(e, qp->attr.av.dmac, req->link_mark);
     }
-    /* A packet that asks for an ACK may still wait here, for room or a page. */
-    if (peer == QROCE_PEER_BEHIND || qp->faults[QROCE_REQUESTER].pending ||
-        (qp->line && !e->config.exact_timeouts)) {
+    if (peer == QROCE_PEER_BEHIND) {
         req->backoff = MIN(req->backoff + 1, MAX_BACKOFF);
         req->silent_since = e->now;
         arm_timer(e, qp);
@@ -261,6 +271,8 @@ static void receive_answer(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
                         qroce_opcodes[pkt->opcode].name, size, expected);
         fail_oldest(e, qp, QROCE_WC_BAD_RESP);
     } else if (!size || scatter(e, qp, offset, data, size)) {
+        /* Indexes wrap, so the copy must not outlive its request. */
+        qp->req.sink.valid &= done + 1 != work->packets;
         progress(e, qp, 1);
     }
 }

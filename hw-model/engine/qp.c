@@ -211,12 +211,13 @@ QroceStep qroce_qp_step(QroceEngine *e, QroceQp *qp)
 {
     QroceStep step = QROCE_STEP_IDLE;
 
-    if (qp->state == QROCE_QPS_ERR) {
+    if (qp->state >= QROCE_QPS_SQE) {
+        /* This takes it from SQE to ERR if the send queue is broken. */
         step = qroce_work_flush(e, qp);
-        return step == QROCE_STEP_IDLE ? qroce_receive_flush(e, qp) : step;
-    }
-    if (qp->state == QROCE_QPS_SQE) {
-        return qroce_work_flush(e, qp);
+        if (step == QROCE_STEP_IDLE && qp->state == QROCE_QPS_ERR) {
+            step = qroce_receive_flush(e, qp);
+        }
+        return step;
     }
     /* The peer's reads take turns with its own requests. */
     qp->requester_first = qp->resp.answers_owed && !qp->requester_first;
