@@ -19,5 +19,6 @@ else
                               dependencies: libraries),
     include_directories: qroce_includes,
     dependencies: libraries)
+  subdir('tests/engine')
   subdir('tests/fabric')
 endif

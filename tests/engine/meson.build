@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+rig_needs = declare_dependency(
+  # Software's side of the rings is written with the verbs' types.
+  dependencies: [qroce_dep,
+                 dependency('libibverbs').partial_dependency(compile_args: true)],
+  # Rows of tables leave out the members that are zero.
+  compile_args: '-Wno-missing-field-initializers')
+rig = static_library('rig', 'cable.c', 'driver.c', 'model_receive.c',
+                     'model_send.c', 'pair.c', 'ram.c', 'rig.c', 'stranger.c',
+                     dependencies: rig_needs)
+
+foreach name : ['random', 'requester', 'responder', 'frames', 'errors',
+                'retries', 'states', 'queues', 'keys', 'paging', 'ethernet',
+                'commands', 'hostile']
+  test('engine-' + name,
+       executable('engine-' + name, 'test_' + name + '.c', link_with: rig,
+                  dependencies: rig_needs),
+       args: ['--tap'], protocol: 'tap', suite: 'engine', timeout: 300)
+endforeach
