@@ -169,10 +169,17 @@ void queue_send(Qp *qp, const Wr *wr)
     qroce_ring_publish(&qp->sq);
 }
 
+void submit(Qp *qp, uint32_t start)
+{
+    if (qroce_sq_wants_doorbell(&qp->sq, start, qp->sq.producer)) {
+        ring(qp->node, CONTEXT, QROCE_DB_QP, qp->number);
+    }
+}
+
 void post_send(Qp *qp, const Wr *wr)
 {
     queue_send(qp, wr);
-    ring(qp->node, CONTEXT, QROCE_DB_QP, qp->number);
+    submit(qp, qp->sq.producer - 1);
 }
 
 void queue_receive(struct qroce_ring *rq, uint64_t wr_id,

@@ -71,6 +71,8 @@ uint8_t qp_state(const Qp *qp);
 
 /* Publishes the request, without ringing. */
 void queue_send(Qp *qp, const Wr *wr);
+/* Rings for the requests from index @start on, if the device wants that. */
+void submit(Qp *qp, uint32_t start);
 void post_send(Qp *qp, const Wr *wr);
 void queue_receive(struct qroce_ring *rq, uint64_t wr_id,
                    const struct ibv_sge *sges, unsigned count);

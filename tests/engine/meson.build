@@ -11,7 +11,7 @@ rig = static_library('rig', 'cable.c', 'driver.c', 'model_receive.c',
 
 foreach name : ['random', 'requester', 'responder', 'frames', 'errors',
                 'retries', 'states', 'queues', 'keys', 'paging', 'ethernet',
-                'commands', 'hostile']
+                'commands', 'hostile', 'scheduling']
   test('engine-' + name,
        executable('engine-' + name, 'test_' + name + '.c', link_with: rig,
                   dependencies: rig_needs),

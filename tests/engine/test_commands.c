@@ -243,6 +243,38 @@ static void test_deep_queue(void)
     }
 }
 
+/* The longest message, between regions whose pages are all the same one. */
+static void test_longest_message(void)
+{
+    const unsigned page_shift = 20;
+    const size_t pages = QROCE_MAX_MESSAGE >> page_shift;
+
+    pair_create(QP(RC), false, 0);
+    client.attr.mtu = server.attr.mtu = IBV_MTU_4096;
+    pair_connect();
+    for (unsigned i = 0; i < 2; i++) {
+        Region *region = i ? server.region : client.region;
+        Memory *table = memory_new(pages * sizeof(uint64_t), 0, 0);
+
+        region->memory = memory_new(NOISE_SIZE, 1, page_shift);
+        memory_write(region->memory, 0, noise(i), NOISE_SIZE);
+        for (size_t page = 0; page < pages; page++) {
+            ((uint64_t *)table->bytes)[page] = region->memory->entries[0];
+        }
+        region->desc.pages = region->memory->pages;
+        region->desc.pages.root = table->pages.root;
+        region->desc.length = QROCE_MAX_MESSAGE;
+        MUST(region->node, MODIFY_KEY, region->key, .key = region->desc);
+    }
+    post_receive(&server, 0);
+    post(WR(WRITE_IMM), QROCE_MAX_MESSAGE);
+    run_for(SECOND);
+    expect_completion(&client, WC(SUCCESS));
+    g_assert_cmpuint(expect_completion(&server, WC(SUCCESS)).length, ==,
+                     QROCE_MAX_MESSAGE);
+    memory_expect(server.region->memory, 0, noise(0), NOISE_SIZE);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -254,5 +286,6 @@ int main(int argc, char **argv)
     add_test("/limits/sizes", test_size_limits);
     add_test("/limits/groups", test_group_limits);
     add_test("/limits/deep-queue", test_deep_queue);
+    add_test("/limits/longest-message", test_longest_message);
     return g_test_run();
 }

@@ -164,6 +164,22 @@ static void test_garbage(void)
     }
 }
 
+static void test_ip_options(void)
+{
+    static const uint8_t no_operations[] = { 1, 1, 1, 1 };
+    g_autoptr(GByteArray) frame = start(GID_IPV4);
+    g_autoptr(GByteArray) longer = g_byte_array_new();
+    size_t end = ip_offset(frame) + 20;
+
+    frame->data[ip_offset(frame)]++;
+    g_byte_array_append(longer, frame->data, end);
+    g_byte_array_append(longer, no_operations, sizeof(no_operations));
+    g_byte_array_append(longer, frame->data + end, frame->len - end);
+    stranger_send_frame(longer);
+    expect_outcome(COUNTED(MALFORMED), 1);
+    expect_log(server.node, "IP options");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -174,5 +190,6 @@ int main(int argc, char **argv)
     add_test("/frames/short-headers", test_short_headers);
     add_test("/frames/other-vlan", test_other_vlan);
     add_test("/frames/garbage", test_garbage);
+    add_test("/frames/ip-options", test_ip_options);
     return g_test_run();
 }

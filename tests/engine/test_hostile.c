@@ -247,6 +247,40 @@ static void test_reset_under_traffic(void)
     }
 }
 
+static void test_no_queue_memory(void)
+{
+    const struct qroce_queue_desc nowhere = { { NO_RAM }, 1, 64 };
+
+    pair_create(QP(UC), false, 0);
+    for (unsigned sends = 0; sends < 2; sends++) {
+        server.qp->number = client.attr.dest_qpn =
+            MUST(server.node, CREATE_QP, 0,
+                 .qp = { nowhere, nowhere, 0, CONTEXT, PD, server.cq->number,
+                         server.cq->number, .type = QP(UC) });
+        qp_connect(server.qp, server.attr, sends ? QPS(RTS) : QPS(RTR));
+        side_reset(&client);
+        qp_connect(client.qp, client.attr, QPS(RTS));
+        post(WR(SEND), 8);
+        expect_qp(&server, QPS(ERR),
+                  EVENT(QP_FATAL) | (sends ? 0 : EVENT(COMM_ESTABLISHED)));
+        expect_no_completion(&server);
+    }
+}
+
+static void test_entry_past_slot(void)
+{
+    pair_create(QP(RC), false, 0);
+    client.qp->number = MUST(
+        client.node, CREATE_QP, 0,
+        .qp = { queue_memory(&client.qp->sq, (struct qroce_geometry){ 4, 64 }),
+                .cookie = GPOINTER_TO_SIZE(client.qp), CONTEXT, PD,
+                client.cq->number });
+    pair_connect();
+    post(WR(WRITE), 8);
+    expect_completion(&client, WC(LOC_QP_OP));
+    expect_log(client.node, "do not fit a queue slot");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -261,5 +295,7 @@ int main(int argc, char **argv)
     add_test("/hostile/garbage-in-rings", test_garbage_in_rings);
     add_test("/hostile/garbage-commands", test_garbage_commands);
     add_test("/hostile/reset-under-traffic", test_reset_under_traffic);
+    add_test("/hostile/no-queue-memory", test_no_queue_memory);
+    add_test("/hostile/entry-past-slot", test_entry_past_slot);
     return g_test_run();
 }

@@ -285,6 +285,47 @@ static void test_deregistered_in_flight(void)
     }
 }
 
+static void test_other_domain(void)
+{
+    uint32_t window = MUST(&nodes[1], CREATE_KEY, 0,
+                           .key = { .pd = PD + 1, .type = QROCE_KEY_WINDOW_2 });
+    uint32_t fast = MUST(&nodes[1], CREATE_KEY, 0,
+                         .key = { .pd = PD + 1, .type = QROCE_KEY_FAST });
+
+    for (unsigned i = 0; i < 3; i++) {
+        start(QROCE_KEY_FAST, QP(PRIVILEGED));
+        serve((Wr[]){ bind(window, 2), fast_register(fast, 0),
+                      invalidate(fast) }[i],
+              WC(MW_BIND));
+        expect_log(server.node, "another protection domain");
+    }
+}
+
+static void test_window_on_fast(void)
+{
+    uint32_t key = start(QROCE_KEY_FAST, QP(PRIVILEGED));
+    Wr wr = bind(key_new(QROCE_KEY_WINDOW_1), 1);
+
+    wr.wqe.bind.addr = server.region->iova;
+    wr.wqe.bind.region_key = key;
+    serve(fast_register(key, ALL_ACCESS), WC(SUCCESS));
+    serve(wr, WC(SUCCESS));
+    serve(invalidate(key), WC(MW_BIND));
+    expect_log(server.node, "windows are bound");
+}
+
+/* A region's address may be aligned where its memory is not. */
+static void test_unaligned_memory(void)
+{
+    pair_init(QP(RC));
+    server.region->desc.pages.offset += 4;
+    MUST(server.node, MODIFY_KEY, server.region->key,
+         .key = server.region->desc);
+    post(WR(FETCH_ADD), 8);
+    expect_completion(&client, WC(REM_ACCESS));
+    expect_untouched(&server);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -299,5 +340,8 @@ int main(int argc, char **argv)
     add_test("/keys/physical", test_physical);
     add_test("/keys/device-memory", test_device_memory);
     add_test("/keys/deregistered-in-flight", test_deregistered_in_flight);
+    add_test("/keys/other-domain", test_other_domain);
+    add_test("/keys/window-on-fast", test_window_on_fast);
+    add_test("/keys/unaligned-memory", test_unaligned_memory);
     return g_test_run();
 }

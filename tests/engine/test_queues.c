@@ -247,6 +247,20 @@ static void test_xrc_srq_destroyed(void)
     expect_no_completion(&server);
 }
 
+/* The sender is not told that a message arrived if its receiver was not. */
+static void test_receive_overrun(void)
+{
+    pair_init(QP(RC));
+    g_assert_true(resize_cq(server.cq, 1));
+    for (unsigned i = 0; i < 2; i++) {
+        post_receive(&server, 0);
+        post(WR(SEND), 0);
+        run_for(SECOND);
+        expect_completion(&client, i ? WC(RETRY_EXC) : WC(SUCCESS));
+    }
+    g_assert_cmpuint(qp_state(server.qp), ==, QPS(ERR));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -261,5 +275,6 @@ int main(int argc, char **argv)
     add_test("/srq/resize", test_srq_resize);
     add_test("/srq/broken", test_srq_broken);
     add_test("/srq/xrc-destroyed", test_xrc_srq_destroyed);
+    add_test("/cq/receive-overrun", test_receive_overrun);
     return g_test_run();
 }

@@ -82,8 +82,11 @@ static void add_host(Node *node)
 
 static Qp *random_qp(const Host *host, uint8_t type)
 {
+    /* XRC's second keys are fast registrations. */
+    bool privileged = type >= QROCE_QP_XRC_SEND || chance(0.3);
+
     return qp_new(host->cq, type, chance(0.4) ? host->srq : NULL,
-                  QROCE_QP_PRIVILEGED);
+                  privileged ? QROCE_QP_PRIVILEGED : 0);
 }
 
 static uint32_t random_psn(void)
@@ -237,18 +240,19 @@ static void post_receives(const Node *node, double probability)
     }
 }
 
-static void ring_stream(const Stream *s)
-{
-    ring(s->requester->node, CONTEXT, QROCE_DB_QP, s->requester->number);
-}
-
 static void post_burst(Stream *s)
 {
+    uint32_t start = s->requester->sq.producer;
+    bool as_one_list = chance(0.5);
+
     for (unsigned n = chance(0.1) ? DEPTH : pick(1, 3);
          n && outstanding(s) < DEPTH; n--) {
         model_post_send(s, random_opcode(s), chance(0.6));
+        if (!as_one_list) {
+            submit(s->requester, start++);
+        }
     }
-    ring_stream(s);
+    submit(s->requester, start);
 }
 
 static void evict_pages(void)
@@ -327,7 +331,7 @@ static void post_last(Stream *s)
 {
     serve_until(s);
     model_post_send(s, QROCE_WR_SEND_IMM, true);
-    ring_stream(s);
+    submit(s->requester, s->requester->sq.producer - 1);
 }
 
 static uint64_t total(enum qroce_counter id)

@@ -176,6 +176,22 @@ static void test_read_limit(void)
     g_assert_cmpuint(cable.strays->len, ==, 3);
 }
 
+/* With more than half of the PSNs in flight, old and new would look alike. */
+static void test_half_of_psns(void)
+{
+    pair_create(QP(RC), false, 0);
+    client.region->desc.length = QROCE_MAX_MESSAGE;
+    MUST(client.node, MODIFY_KEY, client.region->key,
+         .key = client.region->desc);
+    stranger_connect(&client, GID_IPV4);
+    post(WR(WRITE), 0);
+    post(WR(READ), QROCE_MAX_MESSAGE);
+    g_assert_cmpuint(cable.strays->len, ==, 1);
+    stranger_send((Packet)ACK("123451"));
+    expect_completion(&client, WC(SUCCESS));
+    g_assert_cmpuint(cable.strays->len, ==, 2);
+}
+
 /* The peer's own requests keep the QP busy whenever its timer runs out. */
 static void test_resends_while_answering(void)
 {
@@ -194,6 +210,7 @@ int main(int argc, char **argv)
     add_test("/requester/read-resumes", test_read_resumes);
     add_test("/requester/rnr-delays", test_rnr_delays);
     add_test("/requester/read-limit", test_read_limit);
+    add_test("/requester/half-of-psns", test_half_of_psns);
     add_test("/requester/resends-while-answering",
              test_resends_while_answering);
     return g_test_run();

@@ -162,6 +162,18 @@ static void test_datagram_header(void)
     }
 }
 
+static void test_xrc_changes_srq(void)
+{
+    pair_create(QP(XRC_SEND), false, 0);
+    stranger_connect(&server, GID_IPV4);
+    post_receive(&server, 512);
+    stranger_send((Packet){ "a0 40 ffff 00 Q 00 123451 00 S", 256 });
+    server.srq = srq_new(server.node, 1, server.cq);
+    stranger_send((Packet){ "a2 40 ffff 00 Q 80 123452 00 S", 8 });
+    stranger_expect((Packet){ "b1 40 ffff 00 000abc 00 123452 61 000000" });
+    expect_completion(&server, WC(FLUSHED));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -170,5 +182,6 @@ int main(int argc, char **argv)
     add_test("/responder/xrc", test_xrc);
     add_test("/responder/uc-gap", test_uc_gap);
     add_test("/responder/datagram-header", test_datagram_header);
+    add_test("/responder/xrc-changes-srq", test_xrc_changes_srq);
     return g_test_run();
 }

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Fair turns, and progress that does not depend on what a guest does next. */
+#include "pair.h"
+
+static void post_bulk(void)
+{
+    for (unsigned i = 0; i < DEPTH; i++) {
+        Wr wr = request(i % 2 ? WR(READ) : WR(WRITE), REGION_SIZE);
+
+        wr.wqe.flags = i == DEPTH - 1 ? WR(SIGNALED) : 0;
+        queue_send(client.qp, &wr);
+    }
+    submit(client.qp, 0);
+}
+
+/* More than the loopback link holds, and than one call may send. */
+static void test_loopback(void)
+{
+    Side ends[8];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        pair_create(QP(RC), false, 0);
+        client.attr = usual_attr(client.node->host, client.qp->number);
+        client.attr.mtu = IBV_MTU_4096;
+        client.attr.timeout = 1;
+        client.attr.retry = 0;
+        pair_connect();
+        server.region = region_new(client.node, REGION_SIZE, ALL_ACCESS);
+        post_bulk();
+        ends[i] = client;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        expect_completion(&ends[i], WC(SUCCESS));
+    }
+    region_expect(server.region, 0, bytes_of(client.region, 0), REGION_SIZE);
+    g_assert_cmpuint(cable.frames, ==, 0);
+    g_assert_cmpuint(COUNT(client.node, RETRANSMITS), ==, 0);
+}
+
+static void test_small_beside_bulk(void)
+{
+    Side bulk;
+
+    cable.capacity = 16;
+    pair_init(QP(RC));
+    post_bulk();
+    bulk = client;
+    pair_init(QP(RC));
+    post(WR(WRITE), 8);
+    while (!qroce_cq_peek(&client.cq->ring)) {
+        g_assert_true(rig_step(QROCE_NEVER));
+    }
+    g_assert_cmpuint(cable.frames, <, 8 * cable.capacity);
+    expect_completion(&bulk, WC(SUCCESS));
+}
+
+static void poll_device(Node *node)
+{
+    qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
+}
+
+static void test_poll_then_stop(void)
+{
+    pair_init(QP(RC));
+    poll_device(server.node);
+    g_assert_false(server.node->plug->wants_wakeups);
+    expect_working();
+    g_assert_true(server.node->plug->wants_wakeups);
+}
+
+static void test_poll_then_arm(void)
+{
+    pair_init(QP(RC));
+    poll_device(server.node);
+    ring(server.node, CONTEXT, QROCE_DB_ARM, server.cq->number);
+    g_assert_true(server.node->plug->wants_wakeups);
+}
+
+/* Wherever a stream of posts ends, those that rang no doorbell are sent. */
+static void test_stream_then_stop(void)
+{
+    unsigned silent = 0;
+
+    for (uint32_t count = 1; count < 4 * DEPTH; count++) {
+        struct qroce_cqe cqe;
+
+        pair_init(QP(UC));
+        for (uint32_t i = 0; i < count; i++) {
+            uint64_t before = cable.frames;
+
+            post(WR(WRITE), 8);
+            silent += cable.frames == before;
+            while (cq_poll(client.cq, &cqe)) {
+            }
+        }
+        run_for(SECOND);
+        g_assert_cmpuint(COUNT(server.node, RX_WRITES), ==,
+                         count * (count + 1) / 2);
+        g_assert_false(rig_step(QROCE_NEVER));
+    }
+    g_assert_cmpuint(silent, >, 0);
+}
+
+static void test_idle(void)
+{
+    pair_init(QP(RC));
+    expect_working();
+    qroce_engine_announce(client.node->engine);
+    run_for(TIMEOUT);
+    for (Node *node = nodes; node < nodes + NUM_PLUGS; node++) {
+        g_assert_cmpint(qroce_engine_deadline(node->engine), ==, QROCE_NEVER);
+        g_assert_true(node->plug->wants_wakeups);
+        g_assert_false(node->plug->owing);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    add_test("/scheduling/loopback", test_loopback);
+    add_test("/scheduling/small-beside-bulk", test_small_beside_bulk);
+    add_test("/scheduling/poll-then-stop", test_poll_then_stop);
+    add_test("/scheduling/poll-then-arm", test_poll_then_arm);
+    add_test("/scheduling/stream-then-stop", test_stream_then_stop);
+    add_test("/scheduling/idle", test_idle);
+    return g_test_run();
+}
