@@ -4,4 +4,4 @@
 . .ci/lint/common.sh
 mapfile -t files < <(c_files hw-model guest-driver guest-provider images tests)
 check clang-format --dry-run --Werror "${files[@]}"
-check black --quiet --check --diff scripts/qroce scripts tests
+check black --quiet --check --diff scripts/qroce scripts tests examples

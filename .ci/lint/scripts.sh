@@ -2,7 +2,8 @@
 # shellcheck shell=bash
 # Shell and Python.
 . .ci/lint/common.sh
+mapfile -t examples < <(find examples -type f \( -name '*.sh' -o ! -name '*.*' \))
 check shellcheck -x .ci/run .ci/lint/*.sh images/recipes/*.sh \
-    images/guest/init images/guest/{commands,helpers}/*
-check flake8 scripts/qroce scripts tests
+    images/guest/init images/guest/{commands,helpers}/* "${examples[@]}"
+check flake8 scripts/qroce scripts tests examples
 check mypy --cache-dir /tmp/mypy scripts/qroce scripts/launcher

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # shellcheck shell=bash
-# clang-tidy on all that meson.build compiles; $1 is a build with -Werror.
+# clang-tidy on all that meson.build compiles; the arguments are its builds.
 . .ci/lint/common.sh
-check run-clang-tidy -p "$1" -j "$JOBS" -quiet
+for build in "$@"; do
+    check run-clang-tidy -p "$build" -j "$JOBS" -quiet
+done
 check gcc -Wall -Wextra -Werror -O2 -c -o /dev/null images/guest/agent.c
 check clang-tidy --quiet images/guest/agent.c --

@@ -23,7 +23,15 @@
 #define MAX_STREAMS 512
 #define CHUNK 32000
 
-typedef enum Kind { RUN, KILL, READY, STDOUT, STDERR, EXIT, REQUEST } Kind;
+typedef enum Kind {
+    RUN,
+    KILL,
+    READY,
+    STDOUT,
+    STDERR,
+    EXIT,
+    REQUEST
+} Kind;
 
 typedef struct Header {
     uint32_t kind;
@@ -43,7 +51,11 @@ typedef struct Job {
     struct Job *next;
 } Job;
 
-enum { PORT, SIGNALS, FIRST_STREAM };
+enum {
+    PORT,
+    SIGNALS,
+    FIRST_STREAM
+};
 
 static struct pollfd fds[MAX_STREAMS];
 static Stream streams[MAX_STREAMS];
@@ -139,6 +151,9 @@ static void become_job(char *strings, size_t length)
     for (int i = 0; word < strings + length; word = strchr(word, 0) + 1) {
         argv[i++] = word;
     }
+    if (!argv[0]) {
+        errx(1, "the job has no command");
+    }
     execvp(argv[0], argv);
     program_invocation_short_name = "qroce";
     err(errno == ENOENT ? 127 : 126, "%s", argv[0]);
@@ -153,7 +168,9 @@ static void start_job(uint32_t id, char *strings, size_t length)
     check(pipe2(errors, O_CLOEXEC), "pipe");
     *job = (Job){ id, (pid_t)check(fork(), "fork"), jobs };
     if (!job->pid) {
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+        dup2((int)check(null, "/dev/null"), STDIN_FILENO);
         dup2(out[1], STDOUT_FILENO);
         dup2(errors[1], STDERR_FILENO);
         become_job(strings, length);
@@ -239,7 +256,8 @@ static void open_channels(const char *port)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    fds[SIGNALS].fd = (int)check(signalfd(-1, &children, SFD_CLOEXEC), "signals");
+    fds[SIGNALS].fd =
+        (int)check(signalfd(-1, &children, SFD_CLOEXEC), "signals");
     fds[PORT].fd = (int)check(open(port, O_RDWR | O_CLOEXEC), port);
     fds[SIGNALS].events = fds[PORT].events = POLLIN;
 

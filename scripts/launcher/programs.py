@@ -11,7 +11,6 @@ from .buildroot import build_root
 MESON_OPTIONS = {
     "host": ("-Db_sanitize=address,undefined",),
     "guest": ("-Dguest_tests=true",),
-    "lint": ("-Dguest_tests=true", "-Dwerror=true", "-Doptimization=2"),
 }
 
 

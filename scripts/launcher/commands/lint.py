@@ -4,7 +4,7 @@
 import argparse
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from .. import cache, image, kernel, programs, provider, qemu, sources
@@ -30,15 +30,15 @@ def _checkpatch() -> Path:
     return cache.artifact("checkpatch", cache.key(recipe), make)
 
 
-# Each check is a script in .ci/lint, whose argument is this folder of the cache.
-CHECKS: dict[str, Callable[[], AbstractContextManager[Path]]] = {
-    "format": lambda: nullcontext(cache.directory()),
-    "scripts": lambda: nullcontext(cache.directory()),
-    "checkpatch": lambda: nullcontext(_checkpatch()),
-    "driver": lambda: nullcontext(kernel.build().headers),
-    "provider": lambda: provider.grafted_tree(image.build(), provider.files()),
-    "device": _qemu_tree,
-    "tidy": lambda: programs.built("lint"),
+# Each check is a script in .ci/lint. Its arguments are these folders of the cache.
+CHECKS: dict[str, Callable[[], list[AbstractContextManager[Path]]]] = {
+    "format": list,
+    "scripts": list,
+    "checkpatch": lambda: [nullcontext(_checkpatch())],
+    "driver": lambda: [nullcontext(kernel.build().headers)],
+    "provider": lambda: [provider.grafted_tree(image.build(), provider.files())],
+    "device": lambda: [_qemu_tree()],
+    "tidy": lambda: [programs.built("host"), programs.built("guest")],
 }
 
 
@@ -57,11 +57,10 @@ def _passes(name: str) -> bool:
     root = lint_root()
     script = sources.CHECKOUT / ".ci/lint" / f"{name}.sh"
     try:
-        with CHECKS[name]() as folder:
+        with ExitStack() as locks:
+            folders = [inside(locks.enter_context(each)) for each in CHECKS[name]()]
             say(f"checking: {name}")
-            return not subprocess.call(
-                root.command(["bash", str(script), inside(folder)])
-            )
+            return not subprocess.call(root.command(["bash", str(script), *folders]))
     except LauncherError as error:
         say(str(error))
         return False
