@@ -56,6 +56,8 @@ static void go_back(QroceEngine *e, QroceQp *qp)
     req->sending = req->completed;
     req->send_psn = req->unacked_psn;
     req->recovering = true;
+    /* Only the timer would end an RNR wait. */
+    req->rnr_wait = false;
     qroce_timer_stop(&req->timer);
     qroce_sched_wake(e, qp);
 }

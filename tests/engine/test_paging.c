@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* On-demand pages that come late or never. The random test has the rest. */
-#include "pair.h"
+#include "stranger.h"
 
 #define LENGTH 20000
 /* Where the missing page is. */
@@ -87,11 +87,34 @@ static void test_reset(const void *data)
     expect_working();
 }
 
+/* A stale RNR NAK overtakes an answer whose buffer is missing. */
+static void test_during_rnr_wait(void)
+{
+    const Packet answer = { "10 40 ffff 00 Q 00 123451 1f 000001", 8 };
+    struct qroce_event event;
+
+    pair_create(QP(RC), false, 0);
+    client.region = region_new(client.node, 8, ALL_ACCESS | ACCESS(ON_DEMAND));
+    memory_evict(client.region->memory, client.region->start);
+    stranger_connect(&client, GID_IPV4);
+    post(WR(READ), 8);
+    stranger_send((Packet){ "11 40 ffff 00 Q 00 123451 21 000000" });
+    stranger_send(answer);
+    settle();
+    g_assert_true(take_event(client.node, QROCE_ASYNC_EQ, &event));
+    resolve_fault(client.region, &event);
+    settle();
+    g_assert_cmpuint(cable.strays->len, ==, 2);
+    stranger_send(answer);
+    expect_completion(&client, WC(SUCCESS));
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     ADD_TABLE("/paging/late", test_late, rows);
     ADD_TABLE("/paging/never", test_never, rows);
     ADD_TABLE("/paging/reset", test_reset, rows);
+    add_test("/paging/during-rnr-wait", test_during_rnr_wait);
     return g_test_run();
 }
