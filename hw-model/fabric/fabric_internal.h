@@ -29,6 +29,16 @@ typedef enum FabricPeerState {
     FABRIC_PEER_GONE,
 } FabricPeerState;
 
+/* Which way of writing bulk data to a ring has been the quicker. */
+typedef struct FabricCopier {
+    bool past_caches;
+    unsigned laps;
+    size_t lap_bytes;
+    int64_t lap_start;
+    int64_t best;
+    int64_t best_before_trial;
+} FabricCopier;
+
 struct FabricPeer {
     FabricRing *ours;
     /* Untrusted. An empty ring stands in until the peer's has come. */
@@ -55,6 +65,7 @@ struct FabricPeer {
         uint64_t stale_until;
     } rx;
 
+    FabricCopier copier;
     uint64_t our_ticket;
     uint64_t served_ticket;
     bool sent_since_flush;
@@ -80,6 +91,7 @@ struct QroceFabric {
 
     /* The reservation. It is flooded if it has no peer. */
     FabricPeer *reserved_peer;
+    bool reserved_has_room;
     bool reserved_in_ring;
     size_t reserved_len;
     /* The last look-up in @routes. */
@@ -117,9 +129,18 @@ struct QroceFabric {
     int spare;
     uint64_t id;
 
-    /* For a frame that is flooded or dropped. */
-    uint8_t scratch[QROCE_MAX_FRAME];
+    /* A record, for a frame that is not built in a ring. */
+    uint8_t scratch[QROCE_MAX_FRAME + FABRIC_RECORD_ALIGN]
+        __attribute__((aligned(16)));
 };
+
+/* fabric_copy.c */
+void fabric_prefetch_room(const void *start, size_t size);
+void fabric_prefetch_unread(const void *start, size_t size);
+/* Whole, aligned cache lines. They are visible after fabric_copy_finish(). */
+void fabric_copy_past_caches(void *to, const void *from, size_t size);
+void fabric_copy_finish(void);
+void fabric_copy_account(FabricCopier *c, size_t size);
 
 /* fabric_link.c */
 extern const QroceLinkOps qroce_fabric_link_ops;

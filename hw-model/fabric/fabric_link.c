@@ -9,13 +9,13 @@
 #define FREE_STEP (64 * 1024)
 /* Light traffic stays within about this much of a ring. */
 #define REWIND_AFTER (16 * 1024)
+#define BULK_FRAME 1024
 #define LOOK_STEP 4096
 /* Frames leave this free, so that a claim fits into a full ring. */
 #define CLAIM_ROOM (2 * FABRIC_OWN_MACS * FABRIC_RECORD_ALIGN)
 #define FRAMES_PER_TURN 16
 #define CLAIMS_PER_RECEIVE 64
 
-#define CACHE_LINE 64
 #define MAC_LEN 6
 #define MARK_SERIAL_SHIFT 48
 #define MARK_POSITION_MASK ((UINT64_C(1) << MARK_SERIAL_SHIFT) - 1)
@@ -91,6 +91,7 @@ static void wake_if_asked(FabricPeer *p, bool sent)
 static void publish_head(FabricPeer *p)
 {
     p->tx.published = p->tx.head;
+    fabric_copy_finish();
     store(&p->ours->head, p->tx.head);
 }
 
@@ -149,35 +150,46 @@ static FabricRecord *next_record(FabricPeer *p)
     return (FabricRecord *)&p->ours->data[p->tx.head % FABRIC_RING_SIZE];
 }
 
-/* Takes the lines for one more record of @size back from the reader's cache. */
-static void prefetch_room(FabricPeer *p, uint64_t size)
+static void label(FabricRecord *record, FabricRecordKind kind, size_t len)
 {
-    const uint8_t *next = (const uint8_t *)next_record(p);
-
-    size = MIN(size, FABRIC_RING_SIZE - (p->tx.head - p->tx.freed));
-    for (uint64_t i = 0; i < size; i += CACHE_LINE) {
-#ifdef __x86_64__
-        /* For a baseline x86-64, the built-in only prefetches for reading. */
-        __asm__("prefetchw %0" : : "m"(next[i]));
-#else
-        __builtin_prefetch(&next[i], 1);
-#endif
-    }
-}
-
-static void append(FabricPeer *p, FabricRecordKind kind, size_t len)
-{
-    FabricRecord *record = next_record(p);
-
     record->kind = kind;
     record->len = len;
+}
+
+static void move_head(FabricPeer *p, size_t len)
+{
     p->tx.head += record_size(len);
     p->fabric->dirty = true;
     if (p->tx.head - p->tx.published >= PUBLISH_STEP) {
         publish_now(p);
     }
-    prefetch_room(p, record_size(len));
 }
+
+/* The body is in place. */
+static void append(FabricPeer *p, FabricRecordKind kind, size_t len)
+{
+    label(next_record(p), kind, len);
+    move_head(p, len);
+    /* Takes the lines for one more like it back from the reader's cache. */
+    fabric_prefetch_room(next_record(p),
+                         MIN(record_size(len),
+                             FABRIC_RING_SIZE - (p->tx.head - p->tx.freed)));
+}
+
+static FabricRecord *scratch_record(QroceFabric *f)
+{
+    return (FabricRecord *)f->scratch;
+}
+
+static void append_past_caches(FabricPeer *p, size_t len)
+{
+    FabricRecord *record = scratch_record(p->fabric);
+
+    label(record, FABRIC_RECORD_FRAME, len);
+    fabric_copy_past_caches(next_record(p), record, record_size(len));
+    move_head(p, len);
+}
+
 
 static void wait_for_room(FabricPeer *p, QroceLinkStall *stall)
 {
@@ -227,18 +239,16 @@ static uint8_t *fabric_reserve(QroceLink *link, const uint8_t *dmac, size_t len,
             !all_have_room(f, len, stall)) {
             return NULL;
         }
-        f->reserved_in_ring = false;
-        return f->scratch;
+        return scratch_record(f)->body;
     }
-    f->reserved_in_ring = has_room(p, len);
-    if (G_LIKELY(f->reserved_in_ring)) {
-        return next_record(p)->body;
-    }
-    if (stall) {
+    f->reserved_has_room = has_room(p, len);
+    if (G_UNLIKELY(!f->reserved_has_room && stall)) {
         wait_for_room(p, stall);
         return NULL;
     }
-    return f->scratch;
+    f->reserved_in_ring =
+        f->reserved_has_room && !(p->copier.past_caches && len >= BULK_FRAME);
+    return (f->reserved_in_ring ? next_record(p) : scratch_record(f))->body;
 }
 
 static bool flood(QroceFabric *f)
@@ -252,7 +262,8 @@ static bool flood(QroceFabric *f)
             continue;
         }
         if (has_room(p, f->reserved_len)) {
-            memcpy(next_record(p)->body, f->scratch, f->reserved_len);
+            memcpy(next_record(p)->body, scratch_record(f)->body,
+                   f->reserved_len);
             append(p, FABRIC_RECORD_FRAME, f->reserved_len);
         } else {
             reached_all = false;
@@ -270,11 +281,16 @@ static bool fabric_commit(QroceLink *link, uint64_t *mark)
         *mark = 0;
         return flood(f);
     }
-    if (G_LIKELY(f->reserved_in_ring)) {
+    if (f->reserved_in_ring) {
         append(p, FABRIC_RECORD_FRAME, f->reserved_len);
+    } else if (G_LIKELY(f->reserved_has_room)) {
+        append_past_caches(p, f->reserved_len);
+    }
+    if (f->reserved_len >= BULK_FRAME) {
+        fabric_copy_account(&p->copier, f->reserved_len);
     }
     *mark = make_mark(p, p->tx.head);
-    return f->reserved_in_ring;
+    return f->reserved_has_room;
 }
 
 /* A claim that finds no room is made up for by the next frame from its MAC. */
@@ -369,17 +385,6 @@ static void take_claim(FabricPeer *p, const uint8_t *body)
     fabric_route_claim(p, &claim);
 }
 
-/* Fetches one more record of @size while the engine works on this one. */
-static void prefetch_unread(FabricPeer *p, uint64_t size)
-{
-    const uint8_t *next = &p->theirs->data[p->rx.tail % FABRIC_RING_SIZE];
-
-    size = MIN(size, p->rx.head - p->rx.tail);
-    for (uint64_t i = 0; i < size; i += CACHE_LINE) {
-        __builtin_prefetch(&next[i]);
-    }
-}
-
 /* Returns NULL if the record was not a frame. */
 static const uint8_t *take_record(FabricPeer *p, size_t *frame_len)
 {
@@ -412,7 +417,9 @@ static const uint8_t *take_record(FabricPeer *p, size_t *frame_len)
             fabric_route_learn(p, source);
         }
     }
-    prefetch_unread(p, record_size(len));
+    /* One more record like it, while the engine works on this one. */
+    fabric_prefetch_unread(&p->theirs->data[p->rx.tail % FABRIC_RING_SIZE],
+                           MIN(record_size(len), p->rx.head - p->rx.tail));
     *frame_len = len;
     return record->body;
 }
