@@ -83,6 +83,9 @@ def command(
         ("-fsdev", f"{share},path={escape(spec.share)}"),
         ("-device", "virtio-9p-pci,fsdev=share,mount_tag=share"),
     ]
+    if accelerator == "tcg":
+        # With no kernel to take the kick, this raises rxe's message rate.
+        options += [("-global", "virtio-net-pci.ioeventfd=off")]
     words = [word for option in options for word in option]
     return [str(system.qemu), "-nodefaults", "-no-user-config", "-no-reboot", *words]
 
