@@ -5,16 +5,36 @@
  */
 #include "engine.h"
 
-#define SLOT(index) ((index) % QROCE_MAX_RD_ATOMIC)
+static QroceAnswer *answer_at(const QroceResponder *resp, uint32_t index)
+{
+    return &resp->answers[index % QROCE_MAX_RD_ATOMIC];
+}
+
+static void owe(QroceResponder *resp, uint32_t index)
+{
+    QroceAnswer *answer = answer_at(resp, index);
+
+    if (!resp->answers_owed || (int32_t)(index - resp->owed_from) < 0) {
+        resp->owed_from = index;
+    }
+    resp->answers_owed += !answer->owed;
+    answer->owed = true;
+}
+
+static void settle(QroceResponder *resp, QroceAnswer *answer)
+{
+    resp->answers_owed -= answer->owed;
+    answer->owed = false;
+}
 
 bool qroce_answer_has_room(QroceEngine *e, const QroceQp *qp)
 {
     const QroceResponder *resp = &qp->resp;
     unsigned limit = qp->attr.max_dest_rd_atomic;
-    const QroceAnswer *oldest = &resp->answers[SLOT(resp->answered - limit)];
 
-    /* Answers go in order, so this is the one that the peer must have had. */
-    return (limit && !oldest->unsent) ||
+    /* Answers go in order, so the peer must have had the one this far back. */
+    return (limit && !(resp->answers_owed &&
+                       answer_at(resp, resp->answered - limit)->unsent)) ||
            qroce_because(e, false, "it exceeds max_dest_rd_atomic, which is %u",
                          limit);
 }
@@ -23,10 +43,18 @@ uint32_t qroce_answer_add(QroceQp *qp, const QrocePacket *pkt, uint32_t pd,
                           uint64_t original)
 {
     QroceResponder *resp = &qp->resp;
-    unsigned slot = SLOT(resp->answered++);
+    uint32_t index = resp->answered++;
     uint32_t length = pkt->opcode == QROCE_OP_READ ? pkt->dma_length : 0;
+    QroceAnswer *answer;
 
-    resp->answers[slot] = (QroceAnswer){
+    if (!resp->answers) {
+        resp->answers = g_new0(QroceAnswer, QROCE_MAX_RD_ATOMIC);
+    }
+    answer = answer_at(resp, index);
+    /* If the old one is still owed, that is to a stale duplicate. */
+    settle(resp, answer);
+    resp->owed_from += index - resp->owed_from == QROCE_MAX_RD_ATOMIC;
+    *answer = (QroceAnswer){
         .operation = qroce_packet_operation(pkt),
         .unsent = true,
         .psn = pkt->psn,
@@ -38,8 +66,8 @@ uint32_t qroce_answer_add(QroceQp *qp, const QrocePacket *pkt, uint32_t pd,
         .va = pkt->va,
         .original = original,
     };
-    resp->answers_owed |= 1U << slot;
-    return resp->answers[slot].packets;
+    owe(resp, index);
+    return answer->packets;
 }
 
 void qroce_answer_again(QroceQp *qp, const QrocePacket *pkt)
@@ -47,15 +75,14 @@ void qroce_answer_again(QroceQp *qp, const QrocePacket *pkt)
     QroceResponder *resp = &qp->resp;
 
     /* Newest first, as PSNs wrap. One that is not here has been answered. */
-    for (unsigned age = 1; age <= QROCE_MAX_RD_ATOMIC; age++) {
-        unsigned slot = SLOT(resp->answered - age);
-        QroceAnswer *answer = &resp->answers[slot];
+    for (unsigned age = 1; resp->answers && age <= QROCE_MAX_RD_ATOMIC; age++) {
+        QroceAnswer *answer = answer_at(resp, resp->answered - age);
         uint32_t skipped = (pkt->psn - answer->psn) & QROCE_24_BITS;
 
         if (skipped < answer->packets &&
             answer->operation == qroce_packet_operation(pkt)) {
             answer->first = answer->next = skipped;
-            resp->answers_owed |= 1U << slot;
+            owe(resp, resp->answered - age);
             return;
         }
     }
@@ -106,14 +133,12 @@ static QroceStep send_reply(QroceEngine *e, QroceQp *qp)
 }
 
 /* The region went away between the READ and its answer. */
-static QroceStep refuse_answer(QroceEngine *e, QroceQp *qp, unsigned slot)
+static QroceStep refuse_answer(QroceEngine *e, QroceQp *qp, QroceAnswer *answer)
 {
-    const QroceAnswer *answer = &qp->resp.answers[slot];
-
     if (!send_ack(e, qp, QROCE_NAK_ACCESS, answer->psn + answer->next)) {
         return QROCE_STEP_STALLED;
     }
-    qp->resp.answers_owed &= ~(1U << slot);
+    settle(&qp->resp, answer);
     /* A stale duplicate of a READ that has long completed is no error. */
     if (answer->unsent) {
         qroce_report(e, QROCE_COUNTER_RESP_REFUSALS,
@@ -137,9 +162,8 @@ static uint8_t pick_opcode(const QroceAnswer *answer)
     return last ? QROCE_OP_RESPONSE_LAST : QROCE_OP_RESPONSE_MIDDLE;
 }
 
-static QroceStep send_answer(QroceEngine *e, QroceQp *qp, unsigned slot)
+static QroceStep send_answer(QroceEngine *e, QroceQp *qp, QroceAnswer *answer)
 {
-    QroceAnswer *answer = &qp->resp.answers[slot];
     unsigned mtu_shift = qroce_mtu_shift(qp->attr.mtu);
     uint32_t offset = answer->next << mtu_shift;
     const QroceAccess access = {
@@ -169,26 +193,25 @@ static QroceStep send_answer(QroceEngine *e, QroceQp *qp, unsigned slot)
                           answer->length - offset, out.payload, pkt.length);
     if (result != QROCE_MEM_OK) {
         return result == QROCE_MEM_ABSENT ? QROCE_STEP_IDLE :
-                                            refuse_answer(e, qp, slot);
+                                            refuse_answer(e, qp, answer);
     }
     qroce_port_send_packet(e, &out, &pkt, &qp->path);
     if (++answer->next == answer->packets) {
         answer->unsent = false;
-        qp->resp.answers_owed &= ~(1U << slot);
+        settle(&qp->resp, answer);
     }
     return QROCE_STEP_DONE;
 }
 
 QroceStep qroce_answer_step(QroceEngine *e, QroceQp *qp)
 {
-    const QroceResponder *resp = &qp->resp;
-    unsigned slot = SLOT(resp->answered);
+    QroceResponder *resp = &qp->resp;
 
     if (!resp->answers_owed) {
         return send_reply(e, qp);
     }
-    while (!(resp->answers_owed & 1U << slot)) {
-        slot = SLOT(slot + 1);
+    while (!answer_at(resp, resp->owed_from)->owed) {
+        resp->owed_from++;
     }
-    return send_answer(e, qp, slot);
+    return send_answer(e, qp, answer_at(resp, resp->owed_from));
 }

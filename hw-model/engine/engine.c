@@ -7,6 +7,7 @@ static void free_qp(void *object)
     QroceQp *qp = object;
 
     g_free(qp->req.work);
+    g_free(qp->resp.answers);
     g_free(qp);
 }
 

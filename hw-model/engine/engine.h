@@ -246,6 +246,11 @@ QrocePeerState qroce_port_peer_state(QroceEngine *e, const uint8_t *dmac,
                                      uint64_t mark);
 bool qroce_port_owns_mac(QroceEngine *e, const uint8_t *mac);
 
+static inline bool qroce_port_connected(const QroceEngine *e)
+{
+    return e->port.link_up && !e->port.disabled;
+}
+
 /* The verbs number MTUs from 1, for 256 bytes, to 5, for 4096. */
 #define QROCE_MAX_MTU_CODE 5
 

@@ -78,6 +78,7 @@ QroceCmdStatus qroce_set_port(QroceEngine *e, struct qroce_cmd *cmd)
     memcpy(e->port.mac, cmd->port.mac, QROCE_MAC_SIZE);
     e->port.mtu = cmd->port.mtu;
     e->port.promiscuous = cmd->port.flags & QROCE_PORT_PROMISCUOUS;
+    e->port.disabled = cmd->port.flags & QROCE_PORT_DISABLED;
     e->port.ethernet_qpn = qpn;
     note_macs(e);
     return QROCE_CMD_OK;
@@ -143,7 +144,7 @@ static QroceLink *route(QroceEngine *e, const uint8_t *dmac)
     if (qroce_port_owns_mac(e, dmac)) {
         return e->port.loopback;
     }
-    return e->port.link_up ? e->config.link : NULL;
+    return qroce_port_connected(e) ? e->config.link : NULL;
 }
 
 bool qroce_port_reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,

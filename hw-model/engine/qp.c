@@ -102,6 +102,7 @@ static void clear(QroceEngine *e, QroceQp *qp)
         .timer.expire = qroce_completer_expire,
     };
     qp->rq = (QroceRecvQueue){ .queue = qp->rq.queue };
+    g_free(qp->resp.answers);
     qp->resp = (QroceResponder){ 0 };
     qp->attr = (QroceQpAttr){ .qkey = qp->type == QROCE_QP_GSI ? GSI_QKEY : 0 };
     qp->receive.held = false;

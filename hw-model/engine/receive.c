@@ -6,7 +6,7 @@
 
 typedef enum TakeResult {
     TAKEN,
-    EMPTY,
+    NONE_POSTED,
     BROKEN
 } TakeResult;
 
@@ -47,7 +47,7 @@ static TakeResult take(QroceEngine *e, QroceRecvQueue *rq,
                        QroceReceive *receive)
 {
     if (!rq->queue.entries) {
-        return EMPTY;
+        return NONE_POSTED;
     }
     if (rq->consumer == rq->producer &&
         !qroce_queue_producer(e, &rq->queue, rq->consumer, rq->consumer,
@@ -55,7 +55,7 @@ static TakeResult take(QroceEngine *e, QroceRecvQueue *rq,
         return BROKEN;
     }
     if (rq->consumer == rq->producer) {
-        return EMPTY;
+        return NONE_POSTED;
     }
     if (!read_entry(e, rq, receive) ||
         !qroce_queue_store(e, &rq->queue, QROCE_CONTROL(consumer),
@@ -94,7 +94,7 @@ bool qroce_receive_take(QroceEngine *e, QroceQp *qp, QroceSrq *srq)
     receive->pd = srq ? srq->pd : qp->pd;
     receive->srqn = srq ? srq->number : 0;
     result = srq ? take_shared(e, srq, receive) : take(e, &qp->rq, receive);
-    if (result == EMPTY) {
+    if (result == NONE_POSTED) {
         qroce_count(e, QROCE_COUNTER_OUT_OF_BUFFER);
     } else if (result == BROKEN) {
         qroce_qp_fatal(e, qp);

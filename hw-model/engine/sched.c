@@ -172,7 +172,7 @@ static bool receive_some(QroceEngine *e, QroceLink *link)
             return false;
         }
         if (e->enabled && !e->fatal &&
-            (e->port.link_up || link == e->port.loopback)) {
+            (qroce_port_connected(e) || link == e->port.loopback)) {
             qroce_ingress(e, frame, length);
         }
     }

@@ -210,6 +210,7 @@ typedef struct QroceRequester {
 /* What a READ, atomic or FLUSH is owed. Kept, to answer a duplicate. */
 typedef struct QroceAnswer {
     uint8_t operation;
+    bool owed;
     bool unsent; /* it has never been sent to its end */
     uint32_t psn;
     uint32_t packets;
@@ -240,9 +241,10 @@ typedef struct QroceResponder {
     /* The reply is a fatal NAK; then the QP fails, with this event or 0. */
     bool failing;
     uint8_t failure_event;
-    uint32_t answered;     /* the next answer's slot, running freely */
-    uint32_t answers_owed; /* a bit for each slot */
-    QroceAnswer answers[QROCE_MAX_RD_ATOMIC];
+    uint32_t answered;  /* the next answer's slot, running freely */
+    uint32_t owed_from; /* no earlier one is owed */
+    uint32_t answers_owed;
+    QroceAnswer *answers; /* QROCE_MAX_RD_ATOMIC, once there is one */
 } QroceResponder;
 
 typedef enum QroceRole {
@@ -314,6 +316,7 @@ typedef struct QrocePort {
     uint8_t mac[QROCE_MAC_SIZE];
     uint8_t mtu;
     bool promiscuous;
+    bool disabled;
     bool link_up;
     bool other_macs; /* some GID has a MAC of its own */
     uint32_t ethernet_qpn;
@@ -362,7 +365,7 @@ typedef struct QroceWakeups {
     uint32_t stream_qpn;
     unsigned stream_doorbells;
     bool batching;
-    bool completed;     /* something, in this call */
+    bool completed; /* something, in this call */
     bool run_again;
 } QroceWakeups;
 

@@ -18,19 +18,20 @@ static bool local_invalidate(QroceEngine *e, QroceQp *qp,
     [QROCE_WR_##wr] = {                                                  \
         .name = #wr, .wc_opcode = (wc), .qp_types = (types), __VA_ARGS__ \
     }
-#define SEGMENTED(op, suffix)                                         \
+#define SEGMENTED(op, end, whole)                                     \
     .first = QROCE_OP_##op##_FIRST, .middle = QROCE_OP_##op##_MIDDLE, \
-    .last = QROCE_OP_##op##_LAST##suffix, .only = QROCE_OP_##op##_ONLY##suffix
+    .last = QROCE_OP_##op##_##end, .only = QROCE_OP_##op##_##whole
 #define ATOMIC(op)                                                      \
     .only = QROCE_OP_##op, .answer = QROCE_ATOMIC_ACK, .fetches = true, \
     .fixed_length = QROCE_ATOMIC_SIZE
 
 static const QroceWorkInfo infos[QROCE_WR_OPCODES] = {
-    ROW(SEND, QROCE_WC_SEND, ROCE | TYPE(RAW), SEGMENTED(SEND, )),
-    ROW(SEND_IMM, QROCE_WC_SEND, ROCE, SEGMENTED(SEND, _IMM)),
-    ROW(SEND_INV, QROCE_WC_SEND, RELIABLE, SEGMENTED(SEND, _INV)),
-    ROW(WRITE, QROCE_WC_WRITE, CONNECTED, SEGMENTED(WRITE, )),
-    ROW(WRITE_IMM, QROCE_WC_WRITE, CONNECTED, SEGMENTED(WRITE, _IMM)),
+    ROW(SEND, QROCE_WC_SEND, ROCE | TYPE(RAW), SEGMENTED(SEND, LAST, ONLY)),
+    ROW(SEND_IMM, QROCE_WC_SEND, ROCE, SEGMENTED(SEND, LAST_IMM, ONLY_IMM)),
+    ROW(SEND_INV, QROCE_WC_SEND, RELIABLE, SEGMENTED(SEND, LAST_INV, ONLY_INV)),
+    ROW(WRITE, QROCE_WC_WRITE, CONNECTED, SEGMENTED(WRITE, LAST, ONLY)),
+    ROW(WRITE_IMM, QROCE_WC_WRITE, CONNECTED,
+        SEGMENTED(WRITE, LAST_IMM, ONLY_IMM)),
     ROW(READ, QROCE_WC_READ, RELIABLE, .only = QROCE_OP_READ,
         .answer = QROCE_READ_RESPONSE, .fetches = true),
     ROW(COMPARE_SWAP, QROCE_WC_COMPARE_SWAP, RELIABLE, ATOMIC(COMPARE_SWAP)),

@@ -171,9 +171,9 @@ static void append(FabricPeer *p, FabricRecordKind kind, size_t len)
     label(next_record(p), kind, len);
     move_head(p, len);
     /* Takes the lines for one more like it back from the reader's cache. */
-    fabric_prefetch_room(next_record(p),
-                         MIN(record_size(len),
-                             FABRIC_RING_SIZE - (p->tx.head - p->tx.freed)));
+    fabric_prefetch_room(
+        next_record(p),
+        MIN(record_size(len), FABRIC_RING_SIZE - (p->tx.head - p->tx.freed)));
 }
 
 static FabricRecord *scratch_record(QroceFabric *f)
@@ -189,7 +189,6 @@ static void append_past_caches(FabricPeer *p, size_t len)
     fabric_copy_past_caches(next_record(p), record, record_size(len));
     move_head(p, len);
 }
-
 
 static void wait_for_room(FabricPeer *p, QroceLinkStall *stall)
 {

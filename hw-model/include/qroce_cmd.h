@@ -13,55 +13,55 @@
 
 #include "qroce_queue.h"
 
-#define QROCE_CMD_SLOTS		8
-#define QROCE_NUM_GIDS		32
-#define QROCE_MAX_RD_ATOMIC	16
-#define QROCE_MAX_RSS_QUEUES	64
-#define QROCE_RSS_KEY_SIZE	40
-#define QROCE_GSI_QPN		1
+#define QROCE_CMD_SLOTS	     8
+#define QROCE_NUM_GIDS	     32
+#define QROCE_MAX_RD_ATOMIC  128
+#define QROCE_MAX_RSS_QUEUES 64
+#define QROCE_RSS_KEY_SIZE   40
+#define QROCE_GSI_QPN	     1
 
 /* Each names its member of the body, and what the header's handle is. */
 enum qroce_cmd_opcode {
-	QROCE_CMD_QUERY_DEVICE = 1,	/* device (out) */
-	QROCE_CMD_SET_PORT,		/* port */
-	QROCE_CMD_SET_GID,		/* gid; table index */
-	QROCE_CMD_CREATE_EQ,		/* eq; EQ number. Lasts until reset */
-	QROCE_CMD_CREATE_KEY,		/* key; key (out) */
-	QROCE_CMD_MODIFY_KEY,		/* key; key of a region */
-	QROCE_CMD_DESTROY_KEY,		/* key, with any low byte */
-	QROCE_CMD_CREATE_CQ,		/* cq; CQ (out) */
-	QROCE_CMD_RESIZE_CQ,		/* cq.queue; CQ */
-	QROCE_CMD_MODERATE_CQ,		/* moderation; CQ */
-	QROCE_CMD_DESTROY_CQ,		/* CQ */
-	QROCE_CMD_CREATE_SRQ,		/* srq; SRQ (out) */
-	QROCE_CMD_RESIZE_SRQ,		/* srq.queue; SRQ */
-	QROCE_CMD_ARM_SRQ,		/* srq.limit; SRQ */
-	QROCE_CMD_QUERY_SRQ,		/* srq.limit (out); SRQ */
-	QROCE_CMD_DESTROY_SRQ,		/* SRQ */
-	QROCE_CMD_CREATE_QP,		/* qp; QP (out) */
-	QROCE_CMD_MODIFY_QP,		/* qp_attr; QP */
-	QROCE_CMD_QUERY_QP,		/* qp_attr (out); QP */
-	QROCE_CMD_DESTROY_QP,		/* QP */
-	QROCE_CMD_RESOLVE_FAULT,	/* fault; QP */
-	QROCE_CMD_ATTACH_GROUP,		/* gid.gid; QP */
-	QROCE_CMD_DETACH_GROUP,		/* gid.gid; QP */
-	QROCE_CMD_CREATE_FLOW,		/* flow; flow (out) */
-	QROCE_CMD_QUERY_FLOW,		/* flow_counts (out); flow */
-	QROCE_CMD_DESTROY_FLOW,		/* flow_counts (out); flow */
+	QROCE_CMD_QUERY_DEVICE = 1, /* device (out) */
+	QROCE_CMD_SET_PORT, /* port */
+	QROCE_CMD_SET_GID, /* gid; table index */
+	QROCE_CMD_CREATE_EQ, /* eq; EQ number. Lasts until reset */
+	QROCE_CMD_CREATE_KEY, /* key; key (out) */
+	QROCE_CMD_MODIFY_KEY, /* key; key of a region */
+	QROCE_CMD_DESTROY_KEY, /* key, with any low byte */
+	QROCE_CMD_CREATE_CQ, /* cq; CQ (out) */
+	QROCE_CMD_RESIZE_CQ, /* cq.queue; CQ */
+	QROCE_CMD_MODERATE_CQ, /* moderation; CQ */
+	QROCE_CMD_DESTROY_CQ, /* CQ */
+	QROCE_CMD_CREATE_SRQ, /* srq; SRQ (out) */
+	QROCE_CMD_RESIZE_SRQ, /* srq.queue; SRQ */
+	QROCE_CMD_ARM_SRQ, /* srq.limit; SRQ */
+	QROCE_CMD_QUERY_SRQ, /* srq.limit (out); SRQ */
+	QROCE_CMD_DESTROY_SRQ, /* SRQ */
+	QROCE_CMD_CREATE_QP, /* qp; QP (out) */
+	QROCE_CMD_MODIFY_QP, /* qp_attr; QP */
+	QROCE_CMD_QUERY_QP, /* qp_attr (out); QP */
+	QROCE_CMD_DESTROY_QP, /* QP */
+	QROCE_CMD_RESOLVE_FAULT, /* fault; QP */
+	QROCE_CMD_ATTACH_GROUP, /* gid.gid; QP */
+	QROCE_CMD_DETACH_GROUP, /* gid.gid; QP */
+	QROCE_CMD_CREATE_FLOW, /* flow; flow (out) */
+	QROCE_CMD_QUERY_FLOW, /* flow_counts (out); flow */
+	QROCE_CMD_DESTROY_FLOW, /* flow_counts (out); flow */
 	QROCE_CMD_OPCODES
 };
 
 enum qroce_cmd_status {
 	QROCE_CMD_PENDING,
 	QROCE_CMD_OK,
-	QROCE_CMD_UNKNOWN,	/* no such opcode */
-	QROCE_CMD_INVALID,	/* a bad handle, value or state */
-	QROCE_CMD_LIMIT,	/* too many objects */
-	QROCE_CMD_BUSY,		/* another object still refers to it */
+	QROCE_CMD_UNKNOWN, /* no such opcode */
+	QROCE_CMD_INVALID, /* a bad handle, value or state */
+	QROCE_CMD_LIMIT, /* too many objects */
+	QROCE_CMD_BUSY, /* another object still refers to it */
 };
 
 /* Reading QROCE_DB_POLL is cheap and makes completions arrive sooner. */
-#define QROCE_CAP_POLL		1
+#define QROCE_CAP_POLL 1
 
 struct qroce_cmd_device {
 	__be64 guid;
@@ -69,19 +69,21 @@ struct qroce_cmd_device {
 	__u8 reserved[2];
 	__le32 caps;
 	__le32 speed_mbps;
-	__le32 max_qp;		/* the GSI QP is extra */
+	__le32 max_qp; /* the GSI QP is extra */
 	__le32 max_cq;
 	__le32 max_srq;
 	__le32 max_regions;
 	__le32 max_windows;
-	__le32 max_wqes;	/* per queue */
+	__le32 max_wqes; /* per queue */
 	__le32 max_cqes;
 	__le32 max_groups;
-	__le32 max_group_qps;	/* per group */
+	__le32 max_group_qps; /* per group */
 	__le32 max_flows;
 };
 
-#define QROCE_PORT_PROMISCUOUS	1
+#define QROCE_PORT_PROMISCUOUS 1
+/* Nothing goes to or comes from the link. The device still reaches itself. */
+#define QROCE_PORT_DISABLED 2
 
 /*
  * The Ethernet function is a raw QP. It gets the frames for this MAC, and
@@ -89,16 +91,16 @@ struct qroce_cmd_device {
  */
 struct qroce_cmd_port {
 	__u8 mac[6];
-	__u8 mtu;		/* for datagrams: 1 (256 bytes) to 5 (4096) */
+	__u8 mtu; /* for datagrams: 1 (256 bytes) to 5 (4096) */
 	__u8 flags;
-	__le32 ethernet_qpn;	/* or 0 */
+	__le32 ethernet_qpn; /* or 0 */
 };
 
 /* A GID of all zeroes empties the table entry. */
 struct qroce_cmd_gid {
 	__u8 gid[16];
 	__u8 mac[6];
-	__le16 vlan;		/* the ID, or QROCE_NO_VLAN */
+	__le16 vlan; /* the ID, or QROCE_NO_VLAN */
 };
 
 /*
@@ -109,8 +111,8 @@ struct qroce_cmd_gid {
  */
 struct qroce_queue_desc {
 	struct qroce_pages pages;
-	__le32 entries;		/* a power of two */
-	__le32 stride;		/* a power of two, in bytes */
+	__le32 entries; /* a power of two */
+	__le32 stride; /* a power of two, in bytes */
 };
 
 enum qroce_key_type {
@@ -161,9 +163,9 @@ struct qroce_cmd_srq {
 	struct qroce_queue_desc queue;
 	__le64 cookie;
 	__le32 pd;
-	__le32 limit;		/* one event when fewer remain; 0 is off */
-	__le32 xrcd;		/* XRC only */
-	__le32 cq;		/* XRC only; otherwise 0 */
+	__le32 limit; /* one event when fewer remain; 0 is off */
+	__le32 xrcd; /* XRC only */
+	__le32 cq; /* XRC only; otherwise 0 */
 };
 
 enum qroce_qp_type {
@@ -178,8 +180,8 @@ enum qroce_qp_type {
 };
 
 enum qroce_qp_flag {
-	QROCE_QP_SIGNAL_ALL	= 1 << 0,
-	QROCE_QP_PRIVILEGED	= 1 << 1,
+	QROCE_QP_SIGNAL_ALL = 1 << 0,
+	QROCE_QP_PRIVILEGED = 1 << 1,
 };
 
 /*
@@ -191,7 +193,7 @@ struct qroce_cmd_qp {
 	struct qroce_queue_desc rq;
 	__le64 cookie;
 	__le32 context;
-	__le32 pd;		/* the XRC domain for QROCE_QP_XRC_RECV */
+	__le32 pd; /* the XRC domain for QROCE_QP_XRC_RECV */
 	__le32 send_cq;
 	__le32 recv_cq;
 	__le32 srq;
@@ -212,21 +214,21 @@ enum qroce_qp_state {
 };
 
 enum qroce_qp_attr_bit {
-	QROCE_ATTR_STATE		= 1 << 0,
-	QROCE_ATTR_NOTIFY_DRAINED	= 1 << 2,	/* it has no field */
-	QROCE_ATTR_ACCESS		= 1 << 3,
-	QROCE_ATTR_QKEY			= 1 << 6,
-	QROCE_ATTR_AV			= 1 << 7,
-	QROCE_ATTR_MTU			= 1 << 8,
-	QROCE_ATTR_TIMEOUT		= 1 << 9,
-	QROCE_ATTR_RETRY		= 1 << 10,
-	QROCE_ATTR_RNR_RETRY		= 1 << 11,
-	QROCE_ATTR_RQ_PSN		= 1 << 12,
-	QROCE_ATTR_MAX_RD_ATOMIC	= 1 << 13,
-	QROCE_ATTR_MIN_RNR_TIMER	= 1 << 15,
-	QROCE_ATTR_SQ_PSN		= 1 << 16,
-	QROCE_ATTR_MAX_DEST_RD_ATOMIC	= 1 << 17,
-	QROCE_ATTR_DEST_QPN		= 1 << 20,
+	QROCE_ATTR_STATE = 1 << 0,
+	QROCE_ATTR_NOTIFY_DRAINED = 1 << 2, /* it has no field */
+	QROCE_ATTR_ACCESS = 1 << 3,
+	QROCE_ATTR_QKEY = 1 << 6,
+	QROCE_ATTR_AV = 1 << 7,
+	QROCE_ATTR_MTU = 1 << 8,
+	QROCE_ATTR_TIMEOUT = 1 << 9,
+	QROCE_ATTR_RETRY = 1 << 10,
+	QROCE_ATTR_RNR_RETRY = 1 << 11,
+	QROCE_ATTR_RQ_PSN = 1 << 12,
+	QROCE_ATTR_MAX_RD_ATOMIC = 1 << 13,
+	QROCE_ATTR_MIN_RNR_TIMER = 1 << 15,
+	QROCE_ATTR_SQ_PSN = 1 << 16,
+	QROCE_ATTR_MAX_DEST_RD_ATOMIC = 1 << 17,
+	QROCE_ATTR_DEST_QPN = 1 << 20,
 };
 
 /* Values are encoded as in the verbs. */
@@ -246,12 +248,12 @@ struct qroce_cmd_qp_attr {
 	__u8 min_rnr_timer;
 	__u8 max_rd_atomic;
 	__u8 max_dest_rd_atomic;
-	__u8 draining;		/* out */
+	__u8 draining; /* out */
 };
 
 struct qroce_cmd_fault {
-	__u8 event;		/* the fault event that this answers */
-	__u8 failed;		/* the first page cannot be had */
+	__u8 event; /* the fault event that this answers */
+	__u8 failed; /* the first page cannot be had */
 };
 
 /* The headers of a frame. Those that it lacks are zero. */
@@ -259,38 +261,38 @@ struct qroce_flow_fields {
 	__u8 dmac[6];
 	__u8 smac[6];
 	__be16 vlan_tci;
-	__be16 ethertype;	/* behind the VLAN tag */
-	__u8 src_ip[16];	/* IPv4 in the last four bytes, zeroes before */
+	__be16 ethertype; /* behind the VLAN tag */
+	__u8 src_ip[16]; /* IPv4 in the last four bytes, zeroes before */
 	__u8 dst_ip[16];
 	__be32 flow_label;
 	__be16 src_port;
 	__be16 dst_port;
-	__u8 ip_version;	/* 4 or 6 */
+	__u8 ip_version; /* 4 or 6 */
 	__u8 protocol;
 	__u8 traffic_class;
 	__u8 hop_limit;
-	__u8 ip_flags;		/* IPv4's three bits */
+	__u8 ip_flags; /* IPv4's three bits */
 	__u8 reserved[3];
 };
 
 enum qroce_flow_flag {
 	/* Takes a copy, and the search goes on. */
-	QROCE_FLOW_COPY		= 1 << 0,
+	QROCE_FLOW_COPY = 1 << 0,
 	/* Also sees what the device sends, and RoCE frames. Implies a copy. */
-	QROCE_FLOW_SNIFFER	= 1 << 1,
+	QROCE_FLOW_SNIFFER = 1 << 1,
 	/* Matches only what neither another flow nor the port would take. */
-	QROCE_FLOW_DEFAULT	= 1 << 2,
+	QROCE_FLOW_DEFAULT = 1 << 2,
 };
 
 enum qroce_rss_field {
-	QROCE_RSS_SRC_IPV4	= 1 << 0,
-	QROCE_RSS_DST_IPV4	= 1 << 1,
-	QROCE_RSS_SRC_IPV6	= 1 << 2,
-	QROCE_RSS_DST_IPV6	= 1 << 3,
-	QROCE_RSS_SRC_TCP	= 1 << 4,
-	QROCE_RSS_DST_TCP	= 1 << 5,
-	QROCE_RSS_SRC_UDP	= 1 << 6,
-	QROCE_RSS_DST_UDP	= 1 << 7,
+	QROCE_RSS_SRC_IPV4 = 1 << 0,
+	QROCE_RSS_DST_IPV4 = 1 << 1,
+	QROCE_RSS_SRC_IPV6 = 1 << 2,
+	QROCE_RSS_DST_IPV6 = 1 << 3,
+	QROCE_RSS_SRC_TCP = 1 << 4,
+	QROCE_RSS_DST_TCP = 1 << 5,
+	QROCE_RSS_SRC_UDP = 1 << 6,
+	QROCE_RSS_DST_UDP = 1 << 7,
 };
 
 /*

@@ -5,73 +5,76 @@
 
 #include <linux/types.h>
 
-#define QROCE_PCI_VENDOR	0x1af4
-#define QROCE_PCI_DEVICE	0x10f0
+#define QROCE_PCI_VENDOR 0x1af4
+#define QROCE_PCI_DEVICE 0x10f0
 
 /* Changes with every incompatible change to these headers. */
-#define QROCE_HW_VERSION	1
+#define QROCE_HW_VERSION 1
 
-#define QROCE_BAR_REGS		0
-#define QROCE_BAR_DOORBELLS	2
-#define QROCE_BAR_MEMORY	4
+#define QROCE_BAR_REGS	    0
+#define QROCE_BAR_DOORBELLS 2
+#define QROCE_BAR_MEMORY    4
 
-#define QROCE_REGS_SIZE		0x2000
-#define QROCE_MSIX_TABLE	0x2000
-#define QROCE_MSIX_PBA		0x3000
-#define QROCE_REGS_BAR_SIZE	0x4000
-#define QROCE_MEMORY_SIZE	0x100000
+#define QROCE_REGS_SIZE	    0x2000
+#define QROCE_MSIX_TABLE    0x2000
+#define QROCE_MSIX_PBA	    0x3000
+#define QROCE_REGS_BAR_SIZE 0x4000
+#define QROCE_MEMORY_SIZE   0x100000
 
 /* Event queue n raises MSI-X vector n. */
-#define QROCE_NUM_EQS		9
-#define QROCE_ASYNC_EQ		0
+#define QROCE_NUM_EQS  9
+#define QROCE_ASYNC_EQ 0
 
 /* Registers are 32 bits wide, except the counters. */
 enum qroce_reg {
-	QROCE_REG_VERSION	= 0x00,
-	QROCE_REG_STATUS	= 0x04,
-	QROCE_REG_CONTROL	= 0x08,
+	QROCE_REG_VERSION = 0x00,
+	QROCE_REG_STATUS = 0x04,
+	QROCE_REG_CONTROL = 0x08,
 	/* A read returns once no DMA uses a page entry cleared before it. */
-	QROCE_REG_SYNC		= 0x0c,
-	QROCE_REG_CMD_ADDR_LO	= 0x10,
-	QROCE_REG_CMD_ADDR_HI	= 0x14,
+	QROCE_REG_SYNC = 0x0c,
+	QROCE_REG_CMD_ADDR_LO = 0x10,
+	QROCE_REG_CMD_ADDR_HI = 0x14,
 	/* Free-running count of the commands submitted. */
-	QROCE_REG_CMD_PRODUCER	= 0x18,
+	QROCE_REG_CMD_PRODUCER = 0x18,
 	/* One per event queue: free-running count of the events taken. */
-	QROCE_REG_EQ_CONSUMER	= 0x100,
+	QROCE_REG_EQ_CONSUMER = 0x100,
 	/* 64 bits each, in the order of QROCE_COUNTERS(). */
-	QROCE_REG_COUNTERS	= 0x1000,
+	QROCE_REG_COUNTERS = 0x1000,
 };
 
 enum qroce_status_bit {
-	QROCE_STATUS_ENABLED	= 1 << 0,
-	QROCE_STATUS_LINK_UP	= 1 << 1,
+	QROCE_STATUS_ENABLED = 1 << 0,
+	QROCE_STATUS_LINK_UP = 1 << 1,
 	/* The device has stopped and raised vector 0. Only a reset helps. */
-	QROCE_STATUS_FATAL	= 1 << 2,
+	QROCE_STATUS_FATAL = 1 << 2,
 };
 
 enum qroce_control {
 	/* Forgets every object; DMA has ended once STATUS reads not enabled. */
-	QROCE_CONTROL_RESET	= 1,
+	QROCE_CONTROL_RESET = 1,
 	/* Latches the command queue's address and starts serving it. */
-	QROCE_CONTROL_ENABLE	= 2,
+	QROCE_CONTROL_ENABLE = 2,
 };
 
-/* A context is a doorbell page. By convention the kernel keeps page 0. */
-#define QROCE_NUM_CONTEXTS	1024
-#define QROCE_DOORBELL_PAGE	4096
-#define QROCE_DOORBELLS_SIZE	(QROCE_NUM_CONTEXTS * QROCE_DOORBELL_PAGE)
+/*
+ * A context is a doorbell page. By convention the kernel keeps page 0. More
+ * would not fit the window that firmware gives a hot-plug port.
+ */
+#define QROCE_NUM_CONTEXTS   256
+#define QROCE_DOORBELL_PAGE  4096
+#define QROCE_DOORBELLS_SIZE (QROCE_NUM_CONTEXTS * QROCE_DOORBELL_PAGE)
 
 enum qroce_doorbell {
 	/* Write a QP number: its producer indexes have moved. */
-	QROCE_DB_QP		= 0x00,
+	QROCE_DB_QP = 0x00,
 	/* Write a CQ number: raise an event for its next completion. */
-	QROCE_DB_ARM		= 0x04,
+	QROCE_DB_ARM = 0x04,
 	/* The same, for the next solicited or failed one. */
-	QROCE_DB_ARM_SOLICITED	= 0x08,
+	QROCE_DB_ARM_SOLICITED = 0x08,
 	/* Read after finding a CQ empty, if QROCE_CAP_POLL is set. */
-	QROCE_DB_POLL		= 0x0c,
+	QROCE_DB_POLL = 0x0c,
 	/* Read 64 bits: the device clock in nanoseconds. */
-	QROCE_DB_CLOCK		= 0x10,
+	QROCE_DB_CLOCK = 0x10,
 };
 
 enum qroce_event_type {
@@ -95,7 +98,7 @@ enum qroce_event_type {
 	QROCE_EVENT_LINK,
 };
 
-#define QROCE_FAULT_WRITE	1
+#define QROCE_FAULT_WRITE 1
 
 struct qroce_event {
 	__u8 type;

@@ -26,7 +26,7 @@ def pingpong(command):
 
 
 def benchmark(command):
-    return verbs(f"{command} -n 200 -x {{gid}} {{depth}}", r"\n *\d+\s+200\s+\d")
+    return verbs(f"{command} -n 200 -x {{gid}}", r"\n *\d+\s+200\s+\d")
 
 
 RPING = "rping -V -C 20 -S 20001 -a {address}"
@@ -53,21 +53,11 @@ PROGRAMS = {
 }
 
 
-def read_depth(lab, name):
-    """perftest asks for its peer's limit on outstanding reads, not its own.
-
-    rxe's is 128 and qroce's 16, so that pair has to be told the smaller one.
-    """
-    mixed = len(set(lab.spec.rdma)) > 1
-    return "-o 16" if mixed and re.match("ib_(read|atomic)", name) else ""
-
-
 def check(lab, name, version=4, server_node=0):
     program = PROGRAMS[name]
     values = dict(
         host=spec.node_name(server_node),
         address=(spec.ipv4 if version == 4 else spec.ipv6)(server_node),
-        depth=read_depth(lab, name),
         gid=f"$QROCE_GID_IPV{version}",
     )
     server, client = (c.format(**values) for c in (program.server, program.client))

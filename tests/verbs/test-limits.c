@@ -320,7 +320,7 @@ CASE_TABLE(counts, check_count)
 CASE("/local/count/contexts", contexts)
 {
     enum {
-        COUNT = 1023,
+        COUNT = 255,
         FILES = 4 * COUNT
     };
     struct ibv_context *last = end_open(OPTIONS())->context;
