@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Address handles. The device has none: each datagram carries its vector. */
 
+#include <linux/etherdevice.h>
+
 #include "qroce_verbs.h"
 
 /* Without a flow label, the QP numbers spread connections over ports. */
@@ -30,6 +32,25 @@ void qroce_av_to_attr(const struct qroce_av *av, struct rdma_ah_attr *attr)
 	memcpy(attr->roce.dmac, av->dmac, sizeof(av->dmac));
 	rdma_ah_set_sl(attr, av->sl);
 	rdma_ah_set_port_num(attr, QROCE_PORT);
+}
+
+/*
+ * Kernel clients should name the next hop's MAC, but SMC learns it only from a
+ * peer that also has RoCEv1. Making a user's handle has the core look it up.
+ */
+int qroce_resolve_dmac(struct ib_pd *pd, struct rdma_ah_attr *attr)
+{
+	struct ib_ah *ah;
+
+	if (!is_zero_ether_addr(attr->roce.dmac))
+		return 0;
+
+	ah = rdma_create_user_ah(pd, attr, NULL);
+	if (IS_ERR(ah))
+		return PTR_ERR(ah);
+
+	rdma_destroy_ah(ah, RDMA_DESTROY_AH_SLEEPABLE);
+	return 0;
 }
 
 int qroce_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,

@@ -271,6 +271,12 @@ int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
 
+	if (mask & IB_QP_AV && !udata) {
+		err = qroce_resolve_dmac(ibqp->pd, &attr->ah_attr);
+		if (err)
+			return err;
+	}
+
 	guard(mutex)(&qp->modify_lock);
 
 	err = qroce_qp_modify(qp, attr, mask);

@@ -172,6 +172,7 @@ int qroce_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 void qroce_av_from_attr(struct qroce_av *av, const struct rdma_ah_attr *attr,
 			u32 qpn, u32 dest_qpn);
 void qroce_av_to_attr(const struct qroce_av *av, struct rdma_ah_attr *attr);
+int qroce_resolve_dmac(struct ib_pd *pd, struct rdma_ah_attr *attr);
 int qroce_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 		    struct ib_udata *udata);
 int qroce_create_user_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
