@@ -96,6 +96,11 @@ static bool mishap(double probability)
     return happens;
 }
 
+static int64_t lateness(void)
+{
+    return pick(2, chance(0.2) ? 500 : 20) * LATENCY;
+}
+
 static void carry(Plug *to, const Frame *frame)
 {
     bool doomed = cable.drop_next & 1;
@@ -106,13 +111,13 @@ static void carry(Plug *to, const Frame *frame)
         return;
     }
     copy = enqueue(to, frame->bytes, frame->length,
-                   mishap(cable.delay) ? pick(2, 30) * LATENCY : LATENCY);
+                   mishap(cable.delay) ? lateness() : LATENCY);
     if (mishap(cable.corrupt)) {
         copy->bytes[pick(0, copy->length - 1)] ^= 1 << pick(0, 7);
     }
     if (mishap(cable.duplicate)) {
         enqueue(to, frame->bytes, frame->length,
-                chance(0.5) ? LATENCY : pick(2, 300) * LATENCY);
+                chance(0.5) ? LATENCY : lateness());
     }
 }
 

@@ -6,7 +6,8 @@ rig_needs = declare_dependency(
   # Rows of tables leave out the members that are zero.
   compile_args: '-Wno-missing-field-initializers')
 rig = static_library('rig', 'cable.c', 'driver.c', 'model_receive.c',
-                     'model_send.c', 'pair.c', 'ram.c', 'rig.c', 'stranger.c',
+                     'model_send.c', 'pair.c', 'ram.c', 'rig.c', 'scene.c',
+                     'stranger.c',
                      dependencies: rig_needs)
 
 foreach name : ['random', 'requester', 'responder', 'frames', 'errors',

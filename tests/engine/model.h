@@ -76,6 +76,7 @@ typedef struct Stream {
     Request requests[DEPTH];
     uint32_t completed;
     uint32_t last_signaled;
+    bool failed;
     /* Those not received yet; if it is unreliable, also those that were. */
     GPtrArray *messages;
     /* What it would take with no loss, in both directions. */
@@ -110,5 +111,7 @@ void model_check_target(const Stream *s);
 /* Returns false if all of the sink's receives are posted. */
 bool model_post_receive(Sink *sink);
 void model_check_receive(Stream *s, const struct qroce_cqe *cqe);
+/* For any completion, once contents can no longer be foretold. */
+void model_check_order(Stream *s, const struct qroce_cqe *cqe);
 
 #endif

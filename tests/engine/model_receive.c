@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The model's receives, and the messages that must arrive in them. */
+/* The model's receives, what must arrive in them, and work that fails. */
 #include "model.h"
 
 bool model_post_receive(Sink *sink)
@@ -59,17 +59,24 @@ static const Message *find_message(Stream *s, const struct qroce_cqe *cqe,
     g_error("QP %u received what was not sent", cqe->qpn);
 }
 
+static Receive *take_receive(const struct qroce_cqe *cqe)
+{
+    Receive *receive = GSIZE_TO_POINTER(cqe->wr_id);
+
+    g_assert_true(receive->posted);
+    receive->posted = false;
+    return receive;
+}
+
 void model_check_receive(Stream *s, const struct qroce_cqe *completion)
 {
-    Receive *receive = GSIZE_TO_POINTER(completion->wr_id);
+    Receive *receive = take_receive(completion);
     struct qroce_cqe cqe = *completion;
     uint8_t data[MAX_LENGTH];
     const Message *message;
     Sink *sink;
     size_t grh = 0;
 
-    g_assert_true(receive->posted);
-    receive->posted = false;
     g_assert_cmpuint(cqe.src_qpn, ==, s->requester->number);
     if (s->requester->type == QROCE_QP_UD) {
         bool ipv6 = s->av.dgid[0];
@@ -95,4 +102,23 @@ void model_check_receive(Stream *s, const struct qroce_cqe *completion)
         slot_scatter(&receive->slot, 0, message->data, cqe.length);
     }
     slot_check(&receive->slot);
+}
+
+void model_check_order(Stream *s, const struct qroce_cqe *cqe)
+{
+    if (!qroce_cqe_is_send(cqe)) {
+        take_receive(cqe);
+        return;
+    }
+    g_assert_cmpuint(cqe->wqe_index - s->completed, <, outstanding(s));
+    for (; s->completed != cqe->wqe_index; s->completed++) {
+        const Request *r = &s->requests[s->completed % DEPTH];
+
+        g_assert_false(s->failed || r->wqe.flags & QROCE_WR_SIGNALED);
+    }
+    g_assert_cmphex(cqe->wr_id, ==,
+                    s->requests[s->completed % DEPTH].wqe.wr_id);
+    s->completed++;
+    g_assert_true(!s->failed || cqe->status == QROCE_WC_FLUSHED);
+    s->failed = cqe->status != QROCE_WC_SUCCESS;
 }

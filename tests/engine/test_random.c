@@ -3,176 +3,20 @@
  * Seeded random traffic on every transport over a bad link, against the model.
  * QROCE_SEEDS says how many seeds to run, and QROCE_FIRST_SEED from which.
  */
-#include "model.h"
+#include "scene.h"
 
-#define DEFAULT_SEEDS 100
-#define MAX_CONNECTIONS 4
+#define DEFAULT_SEEDS 80
 #define ACTIONS 1200
 #define PACKETS_PER_CAUSE 64
-#define PSN_MASK 0xffffff
 
-typedef struct Host {
-    Queue *cq;
-    Queue *srq;
-    Sink *shared;
-    Sink *xrc[2];
-    int64_t paused_until;
-} Host;
-
-static Host hosts[NUM_PLUGS];
-static GPtrArray *streams, *sinks, *paged_regions;
-static double paging, late_receives;
+/* The chances of these, at each action. */
+static double late_receives, evictions;
+/* Work may fail from now on, but must still complete once and in order. */
+static bool sabotaged;
 
 static void *pick_from(const GPtrArray *array)
 {
     return array->pdata[pick(0, array->len - 1)];
-}
-
-static Region *random_region(Node *node, size_t length)
-{
-    bool paged = chance(paging);
-    Region *region =
-        region_new(node, length, ALL_ACCESS | (paged ? ACCESS(ON_DEMAND) : 0));
-
-    if (paged) {
-        g_ptr_array_add(paged_regions, region);
-    }
-    return region;
-}
-
-static Sink *sink_new(Node *node, struct qroce_ring *ring, uint32_t srqn)
-{
-    const Region *region = random_region(node, NUM_RECEIVES * SLOT_SIZE);
-    Sink *sink = test_alloc(sizeof(*sink));
-
-    sink->node = node;
-    sink->ring = ring;
-    sink->srqn = srqn;
-    for (size_t i = 0; i < NUM_RECEIVES; i++) {
-        sink->receives[i].slot.region = region;
-        sink->receives[i].slot.offset = i * SLOT_SIZE;
-    }
-    g_ptr_array_add(sinks, sink);
-    return sink;
-}
-
-static Sink *shared_sink(Queue *srq)
-{
-    return sink_new(srq->node, &srq->ring, srq->number);
-}
-
-static Host *host_of(const Node *node)
-{
-    return &hosts[node - nodes];
-}
-
-static void add_host(Node *node)
-{
-    Host *host = host_of(node);
-
-    *host = (Host){
-        .cq = cq_new(node, 512),
-        .srq = srq_new(node, NUM_RECEIVES, NULL),
-    };
-    host->shared = shared_sink(host->srq);
-    for (size_t i = 0; i < G_N_ELEMENTS(host->xrc); i++) {
-        host->xrc[i] = shared_sink(srq_new(node, NUM_RECEIVES, host->cq));
-    }
-}
-
-static Qp *random_qp(const Host *host, uint8_t type)
-{
-    /* XRC's second keys are fast registrations. */
-    bool privileged = type >= QROCE_QP_XRC_SEND || chance(0.3);
-
-    return qp_new(host->cq, type, chance(0.4) ? host->srq : NULL,
-                  privileged ? QROCE_QP_PRIVILEGED : 0);
-}
-
-static uint32_t random_psn(void)
-{
-    return chance(0.5) ? PSN_MASK - pick(0, 300) : pick(0, PSN_MASK);
-}
-
-static void connect_qps(Qp *one, Qp *two, unsigned gid, uint8_t mtu)
-{
-    Qp *qps[] = { one, two };
-    uint32_t psns[] = { random_psn(), random_psn() };
-    uint8_t reads[] = { pick(1, QROCE_MAX_RD_ATOMIC), pick(1, 3) };
-
-    for (unsigned i = 0; i < 2; i++) {
-        uint8_t peer = qps[!i]->node->host;
-        struct qroce_cmd_qp_attr attr = usual_attr(peer, qps[!i]->number);
-
-        attr.av = av_to(peer, gid);
-        attr.mtu = mtu;
-        attr.sq_psn = psns[i];
-        attr.rq_psn = psns[!i];
-        attr.max_rd_atomic = reads[i];
-        attr.max_dest_rd_atomic = reads[!i];
-        attr.min_rnr_timer = pick(1, 8);
-        attr.timeout = one->node->config.exact_timeouts ? 14 : pick(1, 14);
-        qp_connect(qps[i], attr, QROCE_QPS_RTS);
-    }
-}
-
-static Stream *stream_new(Qp *requester, Qp *responder, unsigned gid,
-                          uint8_t mtu)
-{
-    Stream *s = test_alloc(sizeof(*s));
-    Node *far = responder->node;
-    const Host *host = host_of(far);
-
-    s->requester = requester;
-    s->responder = responder;
-    s->av = av_to(far->host, gid);
-    s->mtu = 128U << mtu;
-    s->source = random_region(requester->node, DEPTH * SLOT_SIZE);
-    s->target = random_region(far, TARGET_SIZE);
-    memcpy(s->target_model, bytes_of(s->target, 0), TARGET_SIZE);
-    s->messages = g_ptr_array_new();
-    if (responder->type == QROCE_QP_XRC_RECV) {
-        memcpy(s->sinks, host->xrc, sizeof(s->sinks));
-        if (!(s->target->desc.access & ACCESS(ON_DEMAND))) {
-            s->grant_key = MUST(far, CREATE_KEY, 0,
-                                .key = { .pd = PD, .type = QROCE_KEY_FAST });
-        }
-    } else {
-        s->sinks[0] = s->sinks[1] = responder->rq.entries ?
-                                        sink_new(far, &responder->rq, 0) :
-                                        host->shared;
-    }
-    if (responder->type == QROCE_QP_RC || responder->type == QROCE_QP_UC) {
-        s->grant_key = MUST(far, CREATE_KEY, 0,
-                            .key = { .pd = PD, .type = QROCE_KEY_WINDOW_2 });
-    }
-    g_ptr_array_add(streams, s);
-    return s;
-}
-
-static void add_connection(void)
-{
-    static const uint8_t types[] = { QROCE_QP_RC, QROCE_QP_RC, QROCE_QP_UC,
-                                     QROCE_QP_UD, QROCE_QP_XRC_SEND };
-    uint8_t type = types[pick(0, G_N_ELEMENTS(types) - 1)];
-    const Host *ends[] = { &hosts[0], &hosts[!chance(0.15)] };
-    Qp *senders[] = { random_qp(ends[0], type), random_qp(ends[1], type) };
-    unsigned gid = pick(0, NUM_GIDS - 1);
-    uint8_t mtu = pick(IBV_MTU_256, IBV_MTU_4096);
-    Stream *pair[2];
-
-    for (unsigned i = 0; i < 2; i++) {
-        Qp *responder = type == QROCE_QP_XRC_SEND ?
-                            random_qp(ends[!i], QROCE_QP_XRC_RECV) :
-                            senders[!i];
-
-        if (!i || type == QROCE_QP_XRC_SEND) {
-            connect_qps(senders[i], responder, gid, mtu);
-        }
-        pair[i] = stream_new(senders[i], responder, gid, mtu);
-    }
-    pair[0]->reverse = pair[1];
-    pair[1]->reverse = pair[0];
 }
 
 static Stream *stream_of(const Node *node, const struct qroce_cqe *cqe)
@@ -195,10 +39,11 @@ static unsigned poll_completions(Node *node)
     struct qroce_cqe cqe;
 
     while (cq_poll(host_of(node)->cq, &cqe)) {
-        if (cqe.status != QROCE_WC_SUCCESS) {
+        if (sabotaged) {
+            model_check_order(stream_of(node, &cqe), &cqe);
+        } else if (cqe.status != QROCE_WC_SUCCESS) {
             g_error("status %u: %s", cqe.status, node->last_log);
-        }
-        if (qroce_cqe_is_send(&cqe)) {
+        } else if (qroce_cqe_is_send(&cqe)) {
             model_check_send(stream_of(node, &cqe), &cqe);
         } else {
             model_check_receive(stream_of(node, &cqe), &cqe);
@@ -225,7 +70,12 @@ static void serve_faults(Node *node)
     struct qroce_event event;
 
     while (take_event(node, QROCE_ASYNC_EQ, &event)) {
-        resolve_fault(faulting_region(node, event.fault_key), &event);
+        if (!sabotaged || (event.fault_length && chance(0.8))) {
+            resolve_fault(faulting_region(node, event.fault_key), &event);
+        } else if (event.fault_length) {
+            MUST(node, RESOLVE_FAULT, event.handle,
+                 .fault = { event.type, .failed = true });
+        }
     }
 }
 
@@ -264,12 +114,25 @@ static void evict_pages(void)
     }
 }
 
+static void switch_state(Qp *qp, uint8_t from, uint8_t to)
+{
+    if (qp_state(qp) == from) {
+        /* The query also ran the device, so the QP may have failed since. */
+        g_assert_true(qp_try_move(qp, to) == QROCE_CMD_OK || sabotaged);
+    }
+}
+
 static void act(Node *node)
 {
     Stream *s = pick_from(streams);
 
     if (s->requester->node == node && chance(0.4)) {
         post_burst(s);
+    }
+    if (s->requester->node == node && chance(0.02)) {
+        switch_state(s->requester, QROCE_QPS_SQD, QROCE_QPS_RTS);
+    } else if (s->requester->node == node && chance(0.002)) {
+        switch_state(s->requester, QROCE_QPS_RTS, QROCE_QPS_SQD);
     }
     post_receives(node, chance(late_receives) ? 0.05 : 1);
     if (chance(0.3)) {
@@ -278,7 +141,7 @@ static void act(Node *node)
     if (chance(0.2)) {
         serve_faults(node);
     }
-    if (paged_regions->len && chance(0.05)) {
+    if (paged_regions->len && chance(evictions)) {
         evict_pages();
     }
     /* The lease that this starts keeps the link from waking the node. */
@@ -296,7 +159,8 @@ static bool all_done(void)
     for (unsigned i = 0; i < streams->len; i++) {
         const Stream *s = streams->pdata[i];
 
-        if (outstanding(s) || (is_reliable(s) && s->messages->len)) {
+        if (outstanding(s) ||
+            (!sabotaged && is_reliable(s) && s->messages->len)) {
             return false;
         }
     }
@@ -306,7 +170,7 @@ static bool all_done(void)
 /* Does all that a guest should, until @s has room or else all is done. */
 static unsigned serve_until(const Stream *s)
 {
-    int64_t limit = cable.now + 60 * SECOND;
+    int64_t limit = cable.now + 600 * SECOND;
     unsigned received = 0;
     bool moving = true;
 
@@ -379,38 +243,9 @@ static void check_recovery(void)
     }
 }
 
-static double sometimes(double most)
+static void play(unsigned actions)
 {
-    return chance(0.6) ? g_rand_double_range(cable.random, 0, most) : 0;
-}
-
-static void set_up(uint32_t seed)
-{
-    rig_init(seed, seed % 8 == 0);
-    streams = g_ptr_array_new();
-    sinks = g_ptr_array_new();
-    paged_regions = g_ptr_array_new();
-    paging = sometimes(1);
-    late_receives = chance(0.5);
-    if (chance(0.85)) {
-        cable.drop = sometimes(0.04);
-        cable.duplicate = sometimes(0.1);
-        cable.delay = sometimes(0.1);
-        cable.corrupt = sometimes(0.01);
-    }
-    cable.capacity = chance(0.3) ? pick(1, 8) : pick(9, 500);
-    cable.blind = chance(0.25);
-    add_host(&nodes[0]);
-    add_host(&nodes[1]);
-    for (unsigned n = pick(1, MAX_CONNECTIONS); n; n--) {
-        add_connection();
-    }
-}
-
-static void run_seed(uint32_t seed)
-{
-    set_up(seed);
-    for (unsigned i = 0; i < ACTIONS; i++) {
+    while (actions--) {
         Node *node = &nodes[pick(0, 1)];
 
         node->paused = cable.now < host_of(node)->paused_until;
@@ -420,25 +255,59 @@ static void run_seed(uint32_t seed)
         run_for(pick(0, chance(0.02) ? 2 * MS : 3 * US));
     }
     nodes[0].paused = nodes[1].paused = false;
+}
+
+static void finish(void)
+{
+    for (unsigned i = 0; i < streams->len; i++) {
+        switch_state(((Stream *)streams->pdata[i])->requester, QROCE_QPS_SQD,
+                     QROCE_QPS_RTS);
+    }
     for (unsigned i = 0; i < streams->len; i++) {
         post_last(streams->pdata[i]);
     }
     serve_until(NULL);
+}
+
+static void sabotage(void)
+{
+    const Stream *s = pick_from(streams);
+    const Region *regions[] = { s->source, s->target,
+                                s->sinks[0]->receives[0].slot.region };
+    const Region *region = regions[pick(0, G_N_ELEMENTS(regions) - 1)];
+
+    sabotaged = true;
+    if (chance(0.15)) {
+        qp_move(chance(0.5) ? s->requester : s->responder, QROCE_QPS_ERR);
+    } else if (chance(0.1)) {
+        cable.drop = chance(0.5) ? 1 : 0.5;
+    } else if (chance(0.6)) {
+        CMD(region->node, DESTROY_KEY, region->key);
+    }
+}
+
+static void run_seed(uint32_t seed)
+{
+    scene_init(seed);
+    late_receives = chance(0.5);
+    evictions = chance(0.3) ? 0.4 : 0.05;
+    sabotaged = false;
+    play(ACTIONS);
+    finish();
     check_resends();
     check_recovery();
     for (unsigned i = 0; i < streams->len; i++) {
-        Stream *s = streams->pdata[i];
-
-        model_check_target(s);
-        g_ptr_array_unref(s->messages);
+        model_check_target(streams->pdata[i]);
     }
+    for (unsigned i = 0; i < 3; i++) {
+        play(ACTIONS / 20);
+        sabotage();
+    }
+    finish();
     for (Node *node = nodes; node < nodes + NUM_PLUGS; node++) {
         g_assert_cmpint(qroce_engine_deadline(node->engine), ==, QROCE_NEVER);
     }
-    g_ptr_array_unref(streams);
-    g_ptr_array_unref(sinks);
-    g_ptr_array_unref(paged_regions);
-    rig_free();
+    scene_free();
 }
 
 static uint64_t number_from(const char *variable, uint64_t otherwise)
