@@ -12,6 +12,11 @@
 #define QROCE_VERBS_WC_FLAGS \
 	(QROCE_WC_GRH | QROCE_WC_WITH_IMM | QROCE_WC_WITH_INV)
 
+enum {
+	QROCE_SL_IPV6 = 1,
+	QROCE_SL_IPV4 = 2,
+};
+
 /* Reading the register lets the device take frames on this CPU. */
 static inline const struct qroce_cqe *qroce_first_cqe(struct qroce_cq *cq)
 {
@@ -43,6 +48,14 @@ static inline __be32 qroce_cqe_imm(const struct qroce_cqe *cqe)
 	return cqe->imm;
 }
 
+/* On RoCE, programs find a datagram's IP version in place of the SL. */
+static inline uint8_t qroce_cqe_sl(const struct qroce_cqe *cqe)
+{
+	if (!(cqe->flags & QROCE_WC_GRH))
+		return 0;
+	return cqe->flags & QROCE_WC_IPV6 ? QROCE_SL_IPV6 : QROCE_SL_IPV4;
+}
+
 static inline void qroce_fill_wc(struct ibv_wc *wc, const struct qroce_cqe *cqe)
 {
 	wc->wr_id = le64toh(cqe->wr_id);
@@ -56,7 +69,7 @@ static inline void qroce_fill_wc(struct ibv_wc *wc, const struct qroce_cqe *cqe)
 	wc->wc_flags = cqe->flags & QROCE_VERBS_WC_FLAGS;
 	wc->pkey_index = 0;
 	wc->slid = 0;
-	wc->sl = cqe->sl;
+	wc->sl = qroce_cqe_sl(cqe);
 	wc->dlid_path_bits = 0;
 }
 
@@ -147,7 +160,7 @@ QROCE_READER(__be32, imm_data, qroce_cqe_imm(cqe))
 QROCE_READER(uint32_t, qp_num, le32toh(cqe->qpn))
 QROCE_READER(uint32_t, src_qp, le32toh(cqe->src_qpn))
 QROCE_READER(unsigned int, wc_flags, (cqe->flags & QROCE_VERBS_WC_FLAGS))
-QROCE_READER(uint8_t, sl, cqe->sl)
+QROCE_READER(uint8_t, sl, qroce_cqe_sl(cqe))
 QROCE_READER(uint64_t, completion_ts, le64toh(cqe->timestamp))
 
 static uint64_t qroce_read_wallclock(struct ibv_cq_ex *ibcq)

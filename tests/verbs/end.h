@@ -16,6 +16,8 @@
 #define MAX_INLINE 512
 #define QKEY 0x1234567
 #define IMMEDIATE 0x0badcafe
+#define SL_IPV6 1
+#define SL_IPV4 2
 #define IPV4 "::ffff:192.0.2."
 #define IPV6 "2001:db8::"
 

@@ -68,6 +68,7 @@ CASE("/local/cq/extended-fields", extended_fields)
     g_assert_cmphex(be32toh(ibv_wc_read_imm_data(cq)), ==, IMMEDIATE);
     g_assert_cmpuint(ibv_wc_read_qp_num(cq), ==, end->local.qpn);
     g_assert_cmpuint(ibv_wc_read_src_qp(cq), ==, end->local.qpn);
+    g_assert_cmpuint(ibv_wc_read_sl(cq), ==, SL_IPV4);
     g_assert_cmphex(ibv_wc_read_wc_flags(cq), ==, IBV_WC_GRH | IBV_WC_WITH_IMM);
     ibv_end_poll(cq);
 }

@@ -72,6 +72,8 @@ CASE("/any/datagram/addresses", addresses)
         struct ibv_grh *grh = (void *)end->memory + 64 * i;
         struct ibv_wc wc = expect_received(end);
 
+        /* UCX takes the IP version from the SL, which rxe leaves zero. */
+        g_assert_true(wc.sl == (i ? SL_IPV6 : SL_IPV4) || !end->is_qroce);
         if (i) {
             check_ipv6_header(grh, requester);
         } else {
