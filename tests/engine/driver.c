@@ -123,8 +123,10 @@ void qp_connect(Qp *qp, struct qroce_cmd_qp_attr attr, uint8_t state)
                           QROCE_ATTR_MAX_RD_ATOMIC,
     };
 
-    for (attr.state = QROCE_QPS_INIT; attr.state <= state; attr.state++) {
-        attr.mask = QROCE_ATTR_STATE | masks[attr.state];
+    for (size_t next = QROCE_QPS_INIT;
+         next <= state && next < G_N_ELEMENTS(masks); next++) {
+        attr.state = next;
+        attr.mask = QROCE_ATTR_STATE | masks[next];
         MUST(qp->node, MODIFY_QP, qp->number, .qp_attr = attr);
     }
 }

@@ -63,7 +63,7 @@ Queue *srq_new(Node *node, uint32_t entries, const Queue *cq);
 Qp *qp_new(const Queue *cq, uint8_t type, const Queue *srq, uint8_t flags);
 /* Attributes that serve most tests, for a peer at @host. */
 struct qroce_cmd_qp_attr usual_attr(uint8_t host, uint32_t dest_qpn);
-/* Takes it from RESET as far as @state, which is at most RTS. */
+/* Takes it from RESET towards @state, and no further than RTS. */
 void qp_connect(Qp *qp, struct qroce_cmd_qp_attr attr, uint8_t state);
 enum qroce_cmd_status qp_try_move(Qp *qp, uint8_t state);
 void qp_move(Qp *qp, uint8_t state);

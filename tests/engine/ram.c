@@ -75,6 +75,7 @@ static uint64_t *scatter(void *bytes, uint8_t *reported, size_t size,
 {
     uint64_t *table;
 
+    g_assert(chunk_size);
     *count = (size + chunk_size - 1) / chunk_size;
     table = test_alloc(*count * sizeof(*table));
     for (size_t i = *count; i--;) {

@@ -211,12 +211,8 @@ static void test_group_limits(void)
     }
 }
 
-/* A full send queue of the greatest size, behind a single doorbell. */
-static void test_deep_queue(void)
+static void start_deep(uint32_t wqes)
 {
-    uint32_t wqes = advertised(LIMIT_OF(max_wqes));
-    struct qroce_cqe cqe;
-
     pair_create(QP(RC), false, 0);
     client.cq = cq_new(client.node, wqes);
     client.qp->number = MUST(
@@ -227,6 +223,38 @@ static void test_deep_queue(void)
     server.attr.dest_qpn = client.qp->number;
     pair_connect();
     cable.capacity = wqes;
+}
+
+/* As many reads as may be in flight, all of which must be answered twice. */
+static void test_read_depth(void)
+{
+    const uint32_t reads = QROCE_MAX_RD_ATOMIC;
+    uint64_t word;
+
+    start_deep(2 * reads);
+    word = *(uint64_t *)bytes_of(server.region, 0) + 2 * reads;
+    for (uint32_t i = 0; i < 2 * reads; i++) {
+        Wr wr = request(WR(FETCH_ADD), 8);
+
+        queue_send(client.qp, &wr);
+    }
+    submit(client.qp, 0);
+    run_for(0);
+    g_assert_cmpuint(cable.frames, ==, reads);
+    cable.drop_next = 1;
+    for (uint32_t i = 0; i < 2 * reads; i++) {
+        expect_completion(&client, WC(SUCCESS));
+    }
+    region_expect(server.region, 0, &word, sizeof(word));
+}
+
+/* A full send queue of the greatest size, behind a single doorbell. */
+static void test_deep_queue(void)
+{
+    uint32_t wqes = advertised(LIMIT_OF(max_wqes));
+    struct qroce_cqe cqe;
+
+    start_deep(wqes);
     for (uint32_t i = 0; i < wqes; i++) {
         Wr wr = request(i % 1000 ? WR(WRITE) : WR(READ), 8);
 
@@ -285,6 +313,7 @@ int main(int argc, char **argv)
     ADD_TABLE("/limits/objects", test_object_limit, limits);
     add_test("/limits/sizes", test_size_limits);
     add_test("/limits/groups", test_group_limits);
+    add_test("/limits/read-depth", test_read_depth);
     add_test("/limits/deep-queue", test_deep_queue);
     add_test("/limits/longest-message", test_longest_message);
     return g_test_run();

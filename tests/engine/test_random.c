@@ -193,6 +193,7 @@ static unsigned serve_until(const Stream *s)
 
 static void post_last(Stream *s)
 {
+    g_assert(s);
     serve_until(s);
     model_post_send(s, QROCE_WR_SEND_IMM, true);
     submit(s->requester, s->requester->sq.producer - 1);

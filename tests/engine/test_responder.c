@@ -110,6 +110,39 @@ static void test_duplicate_atomic(void)
     region_expect(client.region, 0, &word, 8);
 }
 
+static void send_read(unsigned number)
+{
+    g_autofree char *headers = g_strdup_printf(
+        "0c 40 ffff 00 Q 80 %x V K 00000000", 0x123451 + number);
+
+    stranger_send((Packet){ headers });
+}
+
+static void expect_answer(unsigned number)
+{
+    g_autofree char *headers = g_strdup_printf(
+        "10 40 ffff 00 000abc 00 %x 1f %06x", 0x123451 + number, number + 1);
+
+    stranger_expect((Packet){ headers });
+}
+
+/* A new READ takes the place of the oldest, which a stale duplicate wants. */
+static void test_stale_reads(void)
+{
+    start(QP(RC));
+    for (unsigned i = 0; i < QROCE_MAX_RD_ATOMIC; i++) {
+        send_read(i);
+        expect_answer(i);
+    }
+    send_read(2);
+    send_read(0);
+    send_read(QROCE_MAX_RD_ATOMIC);
+    expect_answer(2);
+    expect_answer(QROCE_MAX_RD_ATOMIC);
+    send_read(0);
+    stranger_expect_nothing();
+}
+
 static void test_xrc(void)
 {
     pair_create(QP(XRC_SEND), false, 0);
@@ -179,6 +212,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     ADD_TABLE("/responder/exchange", test_exchange, exchanges);
     add_test("/responder/duplicate-atomic", test_duplicate_atomic);
+    add_test("/responder/stale-reads", test_stale_reads);
     add_test("/responder/xrc", test_xrc);
     add_test("/responder/uc-gap", test_uc_gap);
     add_test("/responder/datagram-header", test_datagram_header);

@@ -57,6 +57,30 @@ static void test_link_down(void)
     g_assert_cmpuint(COUNT(client.node, LINK_DOWNS), ==, 1);
 }
 
+static void disable_port(const Side *side, bool disabled)
+{
+    MUST(side->node, SET_PORT, 0,
+         .port = { { 2, 0, 0, 0, 0, side->node->host },
+                   IBV_MTU_4096,
+                   disabled ? QROCE_PORT_DISABLED : 0 });
+}
+
+static void test_port_disabled(void)
+{
+    for (unsigned i = 0; i < 2; i++) {
+        Side *side = i ? &server : &client;
+
+        start();
+        disable_port(side, true);
+        post(WR(WRITE), 8);
+        expect_qp(side, QPS(RTS), 0);
+        expect_untouched(&server);
+        disable_port(side, false);
+        run_for(TIMEOUT);
+        expect_completion(&client, WC(SUCCESS));
+    }
+}
+
 static void test_paused_peer(void)
 {
     start();
@@ -200,6 +224,7 @@ int main(int argc, char **argv)
     add_test("/retries/missing-qp", test_missing_qp);
     add_test("/retries/missing-local-qp", test_missing_local_qp);
     add_test("/retries/link-down", test_link_down);
+    add_test("/retries/port-disabled", test_port_disabled);
     add_test("/retries/paused-peer", test_paused_peer);
     add_test("/retries/unsure-peer", test_unsure_peer);
     add_test("/retries/exact-timeouts", test_exact_timeouts);

@@ -5,7 +5,7 @@
 static void reach(uint8_t state)
 {
     pair_create(QP(UC), false, 0);
-    qp_connect(client.qp, client.attr, MIN(state, QPS(RTS)));
+    qp_connect(client.qp, client.attr, state);
     if (state == QPS(SQE)) {
         post(WR(READ), 0);
     } else if (state > QPS(RTS)) {
