@@ -6,10 +6,11 @@
     (QROCE_ACCESS_LOCAL_WRITE | QROCE_ACCESS_REMOTE_WRITE | \
      QROCE_ACCESS_REMOTE_ATOMIC)
 
-static const char *right_name(uint32_t rights)
+const char *qroce_right_name(uint32_t rights)
 {
     static const char *const names[] = {
-        "local write", "remote write", "remote read", "remote atomic", "bind",
+        "local write", "remote write", "remote read", "remote atomic",
+        "bind",        "zero-based",   "on-demand",
     };
     unsigned bit = __builtin_ctz(rights);
 
@@ -17,11 +18,13 @@ static const char *right_name(uint32_t rights)
 }
 
 /* Returns NULL, or why the QP may not use this key. */
-static const char *key_fault(const QroceKey *key, const QroceAccess *access,
-                             uint32_t number)
+static const char *key_fault(QroceEngine *e, const QroceKey *key,
+                             const QroceAccess *access, uint32_t number)
 {
     if (!key) {
-        return "names no region: it is wrong, or was deregistered";
+        return qroce_table_has_used(&e->keys, number >> 8) ?
+                   "names a region that was deregistered" :
+                   "is no key of this device";
     }
     if (key->pd != access->pd) {
         return "is in another protection domain";
@@ -56,16 +59,32 @@ QroceKey *qroce_access_key(QroceEngine *e, const QroceAccess *access,
                            uint32_t number)
 {
     QroceKey *key = qroce_key_get(e, number);
-    const char *fault = key_fault(key, access, number);
+    const char *fault = key_fault(e, key, access, number);
 
     if (fault) {
         return qroce_because(e, NULL, "key 0x%x %s", number, fault);
     }
     if (access->rights & ~key->access) {
         return qroce_because(e, NULL, "key 0x%x lacks %s access", number,
-                             right_name(access->rights & ~key->access));
+                             qroce_right_name(access->rights & ~key->access));
     }
     return key;
+}
+
+static void explain_range(QroceEngine *e, const QroceKey *key, uint64_t addr,
+                          uint64_t length)
+{
+    bool early = addr < key->iova;
+    uint64_t excess =
+        early ? key->iova - addr : addr - key->iova + length - key->length;
+
+    qroce_set_cause(e,
+                    "%" PRIu64 " bytes at 0x%" PRIx64 " %s %" PRIu64
+                    " bytes %s the region of key 0x%x, which has %" PRIu64
+                    " bytes at 0x%" PRIx64,
+                    length, addr, early ? "start" : "end", excess,
+                    early ? "before" : "past", key->key, key->length,
+                    key->iova);
 }
 
 bool qroce_access_grant(QroceEngine *e, const QroceAccess *access,
@@ -79,11 +98,8 @@ bool qroce_access_grant(QroceEngine *e, const QroceAccess *access,
     }
     if (addr < key->iova || length > key->length ||
         addr - key->iova > key->length - length) {
-        return qroce_because(e, false,
-                             "%" PRIu64 " bytes at 0x%" PRIx64
-                             " are not within the %" PRIu64
-                             " bytes at 0x%" PRIx64 " of key 0x%x",
-                             length, addr, key->length, key->iova, number);
+        explain_range(e, key, addr, length);
+        return false;
     }
     grant->region = key->region ? key->region : key;
     grant->offset = addr - key->iova + key->region_offset;
@@ -108,7 +124,7 @@ static QroceMemResult page_fault(QroceEngine *e, const QroceAccess *access,
     const QroceKey *region = grant->region;
     uint64_t iova = region->iova + offset;
 
-    if (!(region->access & QROCE_ACCESS_ON_DEMAND)) {
+    if (!(region->access & QROCE_ACCESS_ON_DEMAND) || access->peek) {
         return QROCE_MEM_DENIED;
     }
     if (fault->pending) {

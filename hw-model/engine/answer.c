@@ -141,6 +141,7 @@ static QroceStep refuse_answer(QroceEngine *e, QroceQp *qp, QroceAnswer *answer)
     settle(&qp->resp, answer);
     /* A stale duplicate of a READ that has long completed is no error. */
     if (answer->unsent) {
+        qroce_count(e, QROCE_COUNTER_RESP_ACCESS);
         qroce_report(e, QROCE_COUNTER_RESP_REFUSALS,
                      "QP %u could not answer the READ with PSN %u", qp->number,
                      answer->psn);
@@ -209,6 +210,9 @@ QroceStep qroce_answer_step(QroceEngine *e, QroceQp *qp)
 
     if (!resp->answers_owed) {
         return send_reply(e, qp);
+    }
+    if (!qroce_may_send(e, qp)) {
+        return QROCE_STEP_IDLE;
     }
     while (!answer_at(resp, resp->owed_from)->owed) {
         resp->owed_from++;

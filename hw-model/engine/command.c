@@ -56,6 +56,7 @@ static const struct {
     ROW(CREATE_QP, qroce_create_qp),
     ROW(MODIFY_QP, qroce_modify_qp),
     ROW(QUERY_QP, qroce_query_qp),
+    ROW(QUERY_QP_COUNTERS, qroce_query_qp_counters),
     ROW(DESTROY_QP, qroce_destroy_qp),
     ROW(RESOLVE_FAULT, qroce_resolve_fault),
     ROW(ATTACH_GROUP, qroce_attach_group),
@@ -65,19 +66,28 @@ static const struct {
     ROW(DESTROY_FLOW, qroce_destroy_flow),
 };
 
+const char *qroce_command_name(unsigned opcode)
+{
+    return opcode < QROCE_CMD_OPCODES ? commands[opcode].name : NULL;
+}
+
 static QroceCmdStatus execute(QroceEngine *e, struct qroce_cmd *cmd)
 {
     unsigned opcode = le16toh(cmd->opcode);
     QroceCmdStatus status;
 
-    if (opcode >= QROCE_CMD_OPCODES || !commands[opcode].run) {
+    if (!qroce_command_name(opcode)) {
         qroce_set_cause(e, "opcode %u is unknown", opcode);
         qroce_report(e, QROCE_COUNTER_BAD_COMMANDS, "refused a command");
         return QROCE_CMD_UNKNOWN;
     }
-    status = commands[opcode].run(e, cmd);
+    status = qroce_inject_command(e, commands[opcode].name) ?
+                 QROCE_CMD_LIMIT :
+                 commands[opcode].run(e, cmd);
     if (status != QROCE_CMD_OK) {
-        qroce_report(e, QROCE_COUNTER_BAD_COMMANDS, "refused %s",
+        qroce_report(e, QROCE_COUNTER_BAD_COMMANDS, "%s %s",
+                     e->injection.commands_hang ? "will never answer" :
+                                                  "refused",
                      commands[opcode].name);
     }
     return status;
@@ -99,6 +109,9 @@ static bool run_slot(QroceEngine *e, uint32_t index)
         return false;
     }
     status = execute(e, &cmd);
+    if (e->injection.commands_hang) {
+        return true;
+    }
     if (qroce_pages_copy(e, pages, &results,
                          (uint8_t *)&cmd + offsetof(struct qroce_cmd, handle),
                          sizeof(cmd) - offsetof(struct qroce_cmd, handle),
@@ -120,9 +133,9 @@ void qroce_commands_run(QroceEngine *e, uint32_t producer)
                      "ignored a command producer index");
         return;
     }
-    while (e->cmd_consumer != producer) {
+    while (e->cmd_consumer != producer && !e->injection.commands_hang) {
         if (!run_slot(e, e->cmd_consumer++)) {
-            qroce_fatal(e, "command queue");
+            qroce_fatal(e);
             return;
         }
     }

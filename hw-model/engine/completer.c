@@ -62,15 +62,30 @@ static void go_back(QroceEngine *e, QroceQp *qp)
     qroce_sched_wake(e, qp);
 }
 
+static void explain_retries(QroceEngine *e, const QroceQp *qp, const char *why)
+{
+    const QroceRequester *req = &qp->req;
+    QroceGidText peer = qroce_gid_text(qp->attr.av.dgid);
+    uint32_t psn = req->unacked_psn & QROCE_24_BITS;
+
+    if (req->peer_expects && !req->progressed) {
+        qroce_set_cause(e, "QP %u at %s expects PSN %u and got %u",
+                        qp->attr.dest_qpn, peer.text, req->peer_expects - 1,
+                        psn);
+    } else {
+        qroce_set_cause(e, "QP %u at %s %s PSN %u in %u tries%s",
+                        qp->attr.dest_qpn, peer.text, why, psn, req->retries,
+                        qroce_port_connected(e) ? "" : "; the link is down");
+    }
+}
+
 static void retry(QroceEngine *e, QroceQp *qp, const char *why)
 {
     if (qp->req.retries++ < qp->attr.retry) {
         go_back(e, qp);
         return;
     }
-    qroce_set_cause(e, "QP %u at %s %s PSN %u in %u tries", qp->attr.dest_qpn,
-                    qroce_gid_text(qp->attr.av.dgid).text, why,
-                    qp->req.unacked_psn & QROCE_24_BITS, qp->req.retries);
+    explain_retries(e, qp, why);
     fail_oldest(e, qp, QROCE_WC_RETRY_EXC);
 }
 
@@ -91,9 +106,8 @@ static bool ack_requested(const QroceRequester *req)
                (req->send_psn - 1) / QROCE_MIN_WINDOW;
 }
 
-void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
+static void time_out(QroceEngine *e, QroceQp *qp)
 {
-    QroceQp *qp = QROCE_OWNER(timer, QroceQp, req.timer);
     QroceRequester *req = &qp->req;
     QrocePeerState peer = QROCE_PEER_SILENT;
 
@@ -129,6 +143,13 @@ void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
     retry(e, qp, "did not answer");
 }
 
+void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
+{
+    e->qp_in_hand = QROCE_OWNER(timer, QroceQp, req.timer);
+    time_out(e, e->qp_in_hand);
+    e->qp_in_hand = NULL;
+}
+
 /* The oldest request's next @psns packets have arrived or been answered. */
 static void progress(QroceEngine *e, QroceQp *qp, uint32_t psns)
 {
@@ -144,6 +165,8 @@ static void progress(QroceEngine *e, QroceQp *qp, uint32_t psns)
     req->rnr_retries = 0;
     req->backoff = 0;
     req->recovering = false;
+    req->progressed = true;
+    req->rnr_seen = false;
     req->rnr_wait = false;
     if (req->unacked_psn == req->send_psn) {
         qroce_timer_stop(&req->timer);
@@ -192,6 +215,7 @@ static void receive_rnr(QroceEngine *e, QroceQp *qp, unsigned code)
     req->retries = 0;
     req->backoff = 0;
     req->rnr_wait = true;
+    req->rnr_seen = true;
     qroce_timer_start(e, &req->timer, rnr_delay(code));
 }
 
@@ -288,6 +312,10 @@ void qroce_completer_receive(QroceEngine *e, QroceQp *qp,
 
     /* It is a duplicate, or for something that was never sent. */
     if (!qroce_qp_sends(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
+        bool nak = pkt->syndrome & QROCE_AETH_KIND;
+
+        req->peer_expects = ((pkt->psn + !nak) & QROCE_24_BITS) + 1;
+        qroce_note(e, "dropped: no request with this PSN is outstanding");
         return;
     }
     if (pkt->opcode != QROCE_OP_ACK) {

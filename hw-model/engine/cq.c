@@ -106,6 +106,9 @@ void qroce_cq_arm(QroceEngine *e, QroceCq *cq, QroceArm arm)
 {
     cq->arm = MAX(cq->arm, arm);
     qroce_lease_end(e);
+    if (e->config.strict) {
+        qroce_strict_release(e);
+    }
 }
 
 static bool has_room(QroceEngine *e, QroceCq *cq)
@@ -131,16 +134,23 @@ static void note_completion(QroceEngine *e, QroceCq *cq)
     }
 }
 
+void qroce_cq_break(QroceEngine *e, QroceCq *cq)
+{
+    if (!cq->broken) {
+        qroce_report(e, QROCE_COUNTER_CQ_OVERRUNS, "CQ %u lost a completion",
+                     cq->number);
+        qroce_event_raise(e, &cq->error_events, QROCE_EVENT_CQ_ERROR);
+        cq->broken = true;
+    }
+}
+
 bool qroce_cq_push(QroceEngine *e, QroceCq *cq, struct qroce_cqe *cqe,
                    bool solicited)
 {
     cqe->timestamp = htole64(e->now);
     if (!cq->broken && !(has_room(e, cq) &&
                          qroce_queue_post(e, &cq->queue, cq->producer, cqe))) {
-        qroce_report(e, QROCE_COUNTER_CQ_OVERRUNS, "CQ %u lost a completion",
-                     cq->number);
-        qroce_event_raise(e, &cq->error_events, QROCE_EVENT_CQ_ERROR);
-        cq->broken = true;
+        qroce_cq_break(e, cq);
     }
     if (cq->broken) {
         return qroce_because(e, false, "its CQ %u is in error", cq->number);

@@ -8,6 +8,7 @@ static void free_qp(void *object)
 
     g_free(qp->req.work);
     g_free(qp->resp.answers);
+    g_free(qp->strict.digests);
     g_free(qp);
 }
 
@@ -29,6 +30,10 @@ static void init_state(QroceEngine *e)
     memset(e->counters, 0, sizeof(e->counters));
     qroce_sched_reset(e);
     qroce_port_reset(e);
+    qroce_log_reset(e);
+    qroce_injection_reset(e);
+    g_queue_clear(&e->strict.held);
+    e->strict.timer = (QroceTimer){ 0 };
 }
 
 QroceEngine *qroce_engine_new(const QroceConfig *config,
@@ -46,6 +51,7 @@ QroceEngine *qroce_engine_new(const QroceConfig *config,
     qroce_table_init(&e->flows, "flow", config->seed, g_free);
     qroce_table_init(&e->keys, "key", config->seed, g_free);
     e->groups = qroce_groups_new();
+    e->log.folds = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     e->flows_by_priority = g_ptr_array_new();
     init_state(e);
     return e;
@@ -74,6 +80,10 @@ void qroce_engine_free(QroceEngine *e)
     g_sequence_free(e->timers);
     g_ptr_array_unref(e->flows_by_priority);
     for_each_table(e, g_hash_table_destroy);
+    g_hash_table_destroy(e->log.folds);
+    g_clear_pointer(&e->injection.rules, g_ptr_array_unref);
+    g_sequence_free(e->injection.held);
+    g_queue_clear(&e->strict.held);
     g_free(e->port.loopback);
     g_free(e);
 }

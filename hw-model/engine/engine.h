@@ -21,13 +21,50 @@ void qroce_set_cause(QroceEngine *e, const char *format, ...)
 /* Counts a consequence, and logs it followed by the recorded cause. */
 void qroce_report(QroceEngine *e, enum qroce_counter counter,
                   const char *format, ...) G_GNUC_PRINTF(3, 4);
-/* Stops the device until it is reset. */
-void qroce_fatal(QroceEngine *e, const char *what);
+/* For something routine, which only a capture tells of. */
+void qroce_note(QroceEngine *e, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Reports the cause of a completion's error status. */
+void qroce_report_failure(QroceEngine *e, const QroceQp *qp, const char *opcode,
+                          uint64_t wr_id, uint8_t status, bool receive);
+/* Reports the cause, and stops the device until it is reset. */
+void qroce_fatal(QroceEngine *e);
+/* True once, when resending has not helped a packet that is dropped. */
+bool qroce_stray_persists(QroceStray *stray, const QrocePacket *pkt);
+void qroce_log_reset(QroceEngine *e);
+/* NULL if there is no such status. */
+const char *qroce_status_name(unsigned status);
+
+static inline void qroce_add(QroceEngine *e, enum qroce_counter counter,
+                             uint64_t amount)
+{
+    e->counters[counter] += amount;
+    if (e->qp_in_hand) {
+        e->qp_in_hand->counters[counter] += amount;
+    }
+}
 
 static inline void qroce_count(QroceEngine *e, enum qroce_counter counter)
 {
-    e->counters[counter]++;
+    qroce_add(e, counter, 1);
 }
+
+/* observe.c: these cost one test unless somebody is looking. */
+
+void qroce_observe_frame(QroceEngine *e, const uint8_t *data, size_t size,
+                         QroceDirection direction);
+void qroce_observe_doorbell(QroceEngine *e, const QroceQp *qp);
+void qroce_observe_request(QroceEngine *e, const QroceQp *qp, uint32_t index);
+void qroce_observe_packet(QroceEngine *e, const QroceQp *qp,
+                          const QrocePacket *pkt, QroceDirection direction);
+void qroce_observe_completion(QroceEngine *e, const struct qroce_cqe *cqe);
+#define QROCE_OBSERVE(what, e, ...)               \
+    do {                                          \
+        if (G_UNLIKELY((e)->observed)) {          \
+            qroce_observe_##what(e, __VA_ARGS__); \
+        }                                         \
+    } while (0)
+/* NULL if there is no such enum qroce_wc_opcode. */
+const char *qroce_completion_name(unsigned opcode);
 
 /* table.c */
 
@@ -36,6 +73,8 @@ void qroce_table_init(QroceTable *table, const char *kind, uint32_t seed,
 uint32_t qroce_table_add(QroceTable *table, void *object);
 void qroce_table_put(QroceTable *table, uint32_t number, void *object);
 void qroce_table_remove(QroceTable *table, uint32_t number);
+/* Whether some object has had the number. */
+bool qroce_table_has_used(const QroceTable *table, uint32_t number);
 /* These two set the cause when they fail. */
 void *qroce_table_find(QroceEngine *e, const QroceTable *table,
                        uint32_t number);
@@ -127,6 +166,8 @@ void qroce_events_deliver(QroceEngine *e);
 QroceCommand qroce_create_cq, qroce_resize_cq, qroce_moderate_cq,
     qroce_destroy_cq;
 void qroce_cq_arm(QroceEngine *e, QroceCq *cq, QroceArm arm);
+/* Reports the cause. No completion is added any more. */
+void qroce_cq_break(QroceEngine *e, QroceCq *cq);
 /* Returns false, with the cause set, if the CQ is broken. */
 bool qroce_cq_push(QroceEngine *e, QroceCq *cq, struct qroce_cqe *cqe,
                    bool solicited);
@@ -154,6 +195,7 @@ typedef struct QroceAccess {
     QroceRole role;
     uint32_t pd;
     uint32_t rights; /* enum qroce_access; 0 for a local read */
+    bool peek;       /* ask for no page */
 } QroceAccess;
 
 /* Bytes of a region that a key has granted. */
@@ -164,6 +206,8 @@ typedef struct QroceGrant {
 } QroceGrant;
 
 QroceCommand qroce_resolve_fault;
+/* Of the lowest of @rights. */
+const char *qroce_right_name(uint32_t rights);
 void qroce_faults_forget(QroceEngine *e, QroceQp *qp);
 /* Finds a valid key that the QP may use, or sets the cause. */
 QroceKey *qroce_access_key(QroceEngine *e, const QroceAccess *access,
@@ -231,6 +275,8 @@ typedef struct QroceOutgoing {
 
 QroceCommand qroce_set_port, qroce_set_gid;
 void qroce_port_reset(QroceEngine *e);
+/* Follows the host's say on the link, and an injected flap. */
+void qroce_port_update_link(QroceEngine *e);
 /* The address that @av sends from, or NULL with the cause set. */
 const QroceGid *qroce_port_source(QroceEngine *e, const struct qroce_av *av);
 /* These two return false if the QP must wait for room. */
@@ -238,7 +284,9 @@ bool qroce_port_reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,
                         size_t size, bool datagram);
 bool qroce_port_reserve_packet(QroceEngine *e, QroceOutgoing *out,
                                const QrocePacket *pkt, const QrocePath *path);
-/* These two return the link's mark. */
+/* Sends a frame that was held back. Returns false if there is no room. */
+bool qroce_port_send_copy(QroceEngine *e, const uint8_t *data, size_t size);
+/* These two return the link's mark, or 0. */
 uint64_t qroce_port_send(QroceEngine *e, const QroceOutgoing *out);
 uint64_t qroce_port_send_packet(QroceEngine *e, const QroceOutgoing *out,
                                 const QrocePacket *pkt, const QrocePath *path);
@@ -262,6 +310,8 @@ static inline unsigned qroce_mtu_shift(uint8_t mtu)
 /* ingress.c */
 
 void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length);
+/* The same, for a frame that is past the injected faults. */
+void qroce_ingress_frame(QroceEngine *e, const uint8_t *data, size_t length);
 /* Gives a sent frame to the local groups and flows that want it. */
 void qroce_ingress_echo(QroceEngine *e, const QroceOutgoing *out);
 
@@ -319,6 +369,9 @@ void qroce_qp_reset(QroceEngine *e, QroceQp *qp);
 void qroce_qp_fail(QroceEngine *e, QroceQp *qp);
 /* The same for a fault that no completion can tell of; reports the cause. */
 void qroce_qp_fatal(QroceEngine *e, QroceQp *qp);
+/* Adds one of its completions to @cq. It may fail over that. */
+void qroce_qp_complete(QroceEngine *e, QroceQp *qp, QroceCq *cq,
+                       struct qroce_cqe *cqe, bool solicited);
 /* Sends one packet, or flushes one entry. */
 QroceStep qroce_qp_step(QroceEngine *e, QroceQp *qp);
 
@@ -347,7 +400,8 @@ static inline bool qroce_qp_is_polled(const QroceEngine *e, const QroceQp *qp)
 
 /* qp_attr.c */
 
-QroceCommand qroce_modify_qp, qroce_query_qp;
+QroceCommand qroce_modify_qp, qroce_query_qp, qroce_query_qp_counters;
+const char *qroce_qp_state_name(uint8_t state);
 
 /* work.c */
 
@@ -369,6 +423,9 @@ typedef struct QroceWorkInfo {
 } QroceWorkInfo;
 
 const QroceWorkInfo *qroce_work_info(uint8_t opcode);
+/* Copies and checks an entry, unless @copy has it. Returns a status. */
+uint8_t qroce_work_load(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
+                        uint32_t index);
 /* Has @copy hold a request that has started, or fails it if it changed. */
 bool qroce_work_reload(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
                        uint32_t index);
@@ -380,6 +437,12 @@ void qroce_work_fail(QroceEngine *e, QroceQp *qp, uint32_t index,
 /* Completes the requests that have been acknowledged or have failed. */
 void qroce_work_retire(QroceEngine *e, QroceQp *qp);
 QroceStep qroce_work_flush(QroceEngine *e, QroceQp *qp);
+
+static inline bool qroce_work_signaled(const QroceQp *qp,
+                                       const struct qroce_send_wqe *wqe)
+{
+    return wqe->flags & QROCE_WR_SIGNALED || qp->flags & QROCE_QP_SIGNAL_ALL;
+}
 
 static inline uint32_t qroce_work_slots(const QroceRequester *req)
 {
@@ -426,5 +489,50 @@ QroceStep qroce_answer_step(QroceEngine *e, QroceQp *qp);
 /* command.c */
 
 void qroce_commands_run(QroceEngine *e, uint32_t producer);
+/* NULL if there is no such command. */
+const char *qroce_command_name(unsigned opcode);
+
+/* congestion.c */
+
+void qroce_congestion_marked(QroceEngine *e, QroceQp *qp);
+void qroce_congestion_notified(QroceEngine *e, QroceQp *qp);
+QroceStep qroce_congestion_send_cnp(QroceEngine *e, QroceQp *qp);
+/* Whether a slowed QP may send a packet now. If not, it will be woken. */
+bool qroce_congestion_pace(QroceEngine *e, QroceQp *qp);
+void qroce_congestion_expire(QroceEngine *e, QroceTimer *timer);
+
+static inline bool qroce_may_send(QroceEngine *e, QroceQp *qp)
+{
+    return G_LIKELY(!qp->congestion.gap) || qroce_congestion_pace(e, qp);
+}
+
+/* strict.c: all but the last are only called in strict mode. */
+
+void qroce_strict_doorbell(QroceEngine *e, QroceQp *qp);
+bool qroce_strict_may_start(const QroceQp *qp);
+/* The guest is looking for completions, so nothing is held back any more. */
+void qroce_strict_release(QroceEngine *e);
+/* The oldest request is about to complete. */
+void qroce_strict_completing(QroceEngine *e, QroceQp *qp);
+void qroce_strict_deregistering(QroceEngine *e, const QroceKey *key);
+void qroce_strict_forget(QroceEngine *e, QroceQp *qp);
+
+/* injection.c: the first three are only called while there are rules. */
+
+/* May change the frame. Returns false if it does not go on now. */
+bool qroce_inject_frame(QroceEngine *e, QroceDirection direction, uint8_t *data,
+                        size_t size);
+/* Whether a frame may be sent now. If not, the engine runs again in time. */
+bool qroce_inject_rate(QroceEngine *e, size_t size);
+void qroce_inject_completion(QroceEngine *e, QroceQp *qp, QroceCq *cq,
+                             struct qroce_cqe *cqe);
+/* These two return true, with the cause set, if a fault takes its place. */
+bool qroce_inject_command(QroceEngine *e, const char *name);
+bool qroce_inject_interrupt(QroceEngine *e);
+void qroce_injection_reset(QroceEngine *e);
+
+/* inspect.c */
+
+enum qroce_wait qroce_qp_waits_for(QroceEngine *e, const QroceQp *qp);
 
 #endif

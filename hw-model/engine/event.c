@@ -90,11 +90,11 @@ static void deliver(QroceEngine *e, unsigned number)
         struct qroce_event event = take_event(e, eq->backlog.head->data);
 
         if (!qroce_queue_post(e, &eq->queue, eq->producer++, &event)) {
-            qroce_fatal(e, "event queue");
+            qroce_fatal(e);
             return;
         }
     }
-    if (eq->producer != before) {
+    if (eq->producer != before && !qroce_inject_interrupt(e)) {
         e->ops.interrupt(e->opaque, number);
     }
 }

@@ -141,6 +141,28 @@ void qroce_frame_grh(const QroceFrame *frame, uint8_t grh[QROCE_GRH_SIZE])
            size);
 }
 
+/* Both ECN bits are in the IP header's second byte. */
+static uint8_t ecn_bits(const QroceFrame *frame)
+{
+    return frame->ip_version == 4 ? 0x03 : 0x30;
+}
+
+bool qroce_frame_is_marked(const QroceFrame *frame)
+{
+    return !(~frame->headers[frame->ip_offset + 1] & ecn_bits(frame));
+}
+
+void qroce_frame_mark(const QroceFrame *frame, uint8_t *data)
+{
+    uint8_t *ip = data + frame->ip_offset;
+
+    ip[1] |= ecn_bits(frame);
+    if (frame->ip_version == 4) {
+        qroce_put_be(ip + 10, 2, 0);
+        qroce_put_be(ip + 10, 2, qroce_ipv4_checksum(ip));
+    }
+}
+
 uint16_t qroce_ipv4_checksum(const uint8_t *header)
 {
     uint32_t sum = 0;

@@ -63,16 +63,19 @@ static bool check_packet(QroceEngine *e, const QroceFrame *frame,
     }
     qroce_count(e, QROCE_COUNTER_RX_ROCE_PACKETS);
     e->counters[QROCE_COUNTER_RX_ROCE_BYTES] += frame->length;
-    return pkt->transport != QROCE_TRANSPORT_CNP;
+    return true;
 }
 
 static bool check_peer(QroceEngine *e, const QroceQp *qp,
                        const QroceFrame *frame, const QrocePacket *pkt)
 {
     bool response = qroce_packet_operation(pkt) >= QROCE_READ_RESPONSE;
+    bool cnp = pkt->transport == QROCE_TRANSPORT_CNP;
 
-    if (qp->transport != pkt->transport ||
-        qp->type == (response ? QROCE_QP_XRC_RECV : QROCE_QP_XRC_SEND)) {
+    if (cnp ? !qp->source.valid :
+              qp->transport != pkt->transport ||
+                  qp->type ==
+                      (response ? QROCE_QP_XRC_RECV : QROCE_QP_XRC_SEND)) {
         qroce_set_cause(e, "QP %u is of another transport", qp->number);
         return drop(e, frame, QROCE_COUNTER_RX_WRONG_PEER);
     }
@@ -87,16 +90,42 @@ static bool check_peer(QroceEngine *e, const QroceQp *qp,
     return true;
 }
 
-static void deliver(QroceEngine *e, QroceQp *qp, const QroceFrame *frame,
-                    const QrocePacket *pkt)
+/* Late packets for a QP that has gone are routine, unless they keep coming. */
+static void drop_stray(QroceEngine *e, const QroceQp *qp,
+                       const QroceFrame *frame, const QrocePacket *pkt)
 {
-    /* Late packets for a QP that has gone are routine. */
-    if (!qp || !qroce_qp_receives(qp)) {
+    bool late = qp ? qp->state != QROCE_QPS_INIT :
+                     qroce_table_has_used(&e->qps, pkt->dest_qpn);
+    bool request = qroce_packet_operation(pkt) < QROCE_READ_RESPONSE &&
+                   pkt->transport != QROCE_TRANSPORT_CNP;
+
+    if (qp) {
+        qroce_set_cause(e, "QP %u is in state %s", qp->number,
+                        qroce_qp_state_name(qp->state));
+    } else {
+        qroce_table_find(e, &e->qps, pkt->dest_qpn);
+    }
+    if (request && (!late || qroce_stray_persists(&e->port.stray, pkt))) {
+        drop(e, frame, QROCE_COUNTER_RX_NO_QP);
+    } else {
         qroce_count(e, QROCE_COUNTER_RX_NO_QP);
+        qroce_note(e, "dropped: %s", e->log.cause);
+    }
+}
+
+static void dispatch(QroceEngine *e, QroceQp *qp, const QroceFrame *frame,
+                     const QrocePacket *pkt)
+{
+    qp->counters[QROCE_COUNTER_RX_ROCE_PACKETS]++;
+    qp->counters[QROCE_COUNTER_RX_ROCE_BYTES] += frame->length;
+    QROCE_OBSERVE(packet, e, qp, pkt, QROCE_RX);
+    if (pkt->transport == QROCE_TRANSPORT_CNP) {
+        qroce_congestion_notified(e, qp);
         return;
     }
-    if (!check_peer(e, qp, frame, pkt)) {
-        return;
+    if (G_UNLIKELY(qroce_frame_is_marked(frame)) &&
+        pkt->opcode != QROCE_OP_ACK) {
+        qroce_congestion_marked(e, qp);
     }
     if (qp->transport == QROCE_TRANSPORT_UD) {
         qroce_datagram_receive(e, qp, frame, pkt);
@@ -105,6 +134,21 @@ static void deliver(QroceEngine *e, QroceQp *qp, const QroceFrame *frame,
     } else {
         qroce_responder_receive(e, qp, pkt);
     }
+}
+
+static void deliver(QroceEngine *e, QroceQp *qp, const QroceFrame *frame,
+                    const QrocePacket *pkt)
+{
+    /* A multicast comes here while its sender is in hand. */
+    QroceQp *sender = e->qp_in_hand;
+
+    e->qp_in_hand = qp;
+    if (!qp || !qroce_qp_receives(qp)) {
+        drop_stray(e, qp, frame, pkt);
+    } else if (check_peer(e, qp, frame, pkt)) {
+        dispatch(e, qp, frame, pkt);
+    }
+    e->qp_in_hand = sender;
 }
 
 /* Returns true if the frame is RoCE for a group that some QP has joined. */
@@ -151,7 +195,7 @@ static void receive_ethernet(QroceEngine *e, const QroceFrame *frame, bool own)
     }
 }
 
-void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
+static void receive(QroceEngine *e, const uint8_t *data, size_t length)
 {
     QroceFrame frame;
     QrocePacket pkt;
@@ -162,6 +206,8 @@ void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
     if (!qroce_frame_parse(&frame, data, length)) {
         qroce_set_cause(e, "its length of %zu is not from %u to %u", length,
                         QROCE_ETH_SIZE, QROCE_MAX_FRAME);
+        qroce_count(e, length < QROCE_ETH_SIZE ? QROCE_COUNTER_RX_UNDERSIZE :
+                                                 QROCE_COUNTER_RX_OVERSIZE);
         qroce_report(e, QROCE_COUNTER_RX_MALFORMED, "dropped a frame");
         return;
     }
@@ -175,6 +221,26 @@ void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
         }
     } else if (!receive_multicast(e, &frame)) {
         receive_ethernet(e, &frame, own);
+    }
+}
+
+void qroce_ingress_frame(QroceEngine *e, const uint8_t *data, size_t length)
+{
+    receive(e, data, length);
+    QROCE_OBSERVE(frame, e, data, length, QROCE_RX);
+}
+
+void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
+{
+    e->log.note[0] = '\0';
+    if (G_UNLIKELY(e->injection.rules)) {
+        g_autofree uint8_t *copy = g_memdup2(data, length);
+
+        if (qroce_inject_frame(e, QROCE_RX, copy, length)) {
+            qroce_ingress_frame(e, copy, length);
+        }
+    } else {
+        qroce_ingress_frame(e, data, length);
     }
 }
 

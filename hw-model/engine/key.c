@@ -171,6 +171,9 @@ QroceCmdStatus qroce_destroy_key(QroceEngine *e, struct qroce_cmd *cmd)
     if (!check_no_windows(e, key)) {
         return QROCE_CMD_BUSY;
     }
+    if (e->config.strict) {
+        qroce_strict_deregistering(e, key);
+    }
     invalidate(key);
     e->num_windows -= is_window(key->type);
     qroce_table_remove(&e->keys, key->key >> 8);

@@ -4,11 +4,11 @@
 
 #include "wire.h"
 
-#define BTH_SIZE 12
 #define BTH_SOLICITED 0x80
 #define BTH_MIGRATED 0x40
 #define BTH_PAD_SHIFT 4
 #define BTH_VERSION 0x0f
+#define BTH_BECN 0x40
 #define BTH_ACK_REQUEST 0x80
 #define OPCODE_BITS 5
 #define ICRC_SIZE 4
@@ -99,7 +99,7 @@ static unsigned packet_traits(const QrocePacket *pkt)
 
 static size_t transport_size(unsigned traits)
 {
-    size_t size = BTH_SIZE;
+    size_t size = QROCE_BTH_SIZE;
 
     EXTENSION_FIELDS(ADD_SIZE)
     return size;
@@ -196,7 +196,7 @@ const char *qroce_packet_parse(QrocePacket *pkt, const QroceFrame *frame)
     if (fault) {
         return fault;
     }
-    if (udp_length < QROCE_UDP_SIZE + BTH_SIZE + ICRC_SIZE) {
+    if (udp_length < QROCE_UDP_SIZE + QROCE_BTH_SIZE + ICRC_SIZE) {
         return "it is too short for a transport header";
     }
     *pkt = (QrocePacket){
@@ -212,8 +212,9 @@ const char *qroce_packet_parse(QrocePacket *pkt, const QroceFrame *frame)
         return "its transport version is not 0";
     }
     /* A congestion notice reads as an opaque payload. */
-    if (pkt->transport != QROCE_TRANSPORT_CNP &&
-        !(qroce_opcodes[pkt->opcode].transports & 1 << pkt->transport)) {
+    if (pkt->transport == QROCE_TRANSPORT_CNP ?
+            pkt->opcode != QROCE_OP_CNP :
+            !(qroce_opcodes[pkt->opcode].transports & 1 << pkt->transport)) {
         return "its opcode is unknown";
     }
     traits = packet_traits(pkt);
@@ -226,8 +227,9 @@ const char *qroce_packet_parse(QrocePacket *pkt, const QroceFrame *frame)
     if (pkt->length && !(traits & QROCE_HAS_PAYLOAD)) {
         return "it has a payload that its opcode does not allow";
     }
-    pkt->payload = frame->data + (get_extensions(pkt, bth + BTH_SIZE, traits) -
-                                  frame->headers);
+    pkt->payload =
+        frame->data +
+        (get_extensions(pkt, bth + QROCE_BTH_SIZE, traits) - frame->headers);
     pkt->src_qpn &= QROCE_24_BITS;
     pkt->srqn &= QROCE_24_BITS;
     return NULL;
@@ -271,10 +273,14 @@ void qroce_packet_seal(const QrocePacket *pkt, const QrocePath *path,
              pad << BTH_PAD_SHIFT;
     qroce_put_be(bth + 2, 2, QROCE_DEFAULT_PKEY);
     qroce_put_be(bth + 4, 4, pkt->dest_qpn & QROCE_24_BITS);
+    if (pkt->transport == QROCE_TRANSPORT_CNP) {
+        bth[1] = 0;
+        bth[4] = BTH_BECN;
+    }
     qroce_put_be(bth + 8, 4,
                  (pkt->ack_request ? (uint32_t)BTH_ACK_REQUEST << 24 : 0) |
                      (pkt->psn & QROCE_24_BITS));
-    put_extensions(pkt, bth + BTH_SIZE, packet_traits(pkt));
+    put_extensions(pkt, bth + QROCE_BTH_SIZE, packet_traits(pkt));
     memcpy(data, headers, offset);
     if (pad) {
         /* What is too much of this lands under the ICRC. */

@@ -37,14 +37,21 @@ void qroce_engine_announce(QroceEngine *e)
     e->wakeups.run_again = true;
 }
 
+void qroce_port_update_link(QroceEngine *e)
+{
+    bool up = !e->port.unplugged && !e->injection.link_down_until;
+
+    if (up != e->port.link_up) {
+        e->port.link_up = up;
+        qroce_count(e, up ? QROCE_COUNTER_LINK_UPS : QROCE_COUNTER_LINK_DOWNS);
+        qroce_event_raise(e, &e->port.events, QROCE_EVENT_LINK);
+    }
+}
+
 void qroce_engine_set_link(QroceEngine *e, bool up)
 {
-    if (up == e->port.link_up) {
-        return;
-    }
-    e->port.link_up = up;
-    e->counters[QROCE_COUNTER_LINK_DOWNS] += !up;
-    qroce_event_raise(e, &e->port.events, QROCE_EVENT_LINK);
+    e->port.unplugged = !up;
+    qroce_port_update_link(e);
     e->wakeups.run_again = true;
 }
 
@@ -55,6 +62,7 @@ void qroce_port_reset(QroceEngine *e)
     g_free(port->loopback);
     *port = (QrocePort){
         .mtu = QROCE_MAX_MTU_CODE,
+        .unplugged = port->unplugged,
         .link_up = port->link_up,
         .loopback = qroce_loopback_new(),
     };
@@ -147,8 +155,8 @@ static QroceLink *route(QroceEngine *e, const uint8_t *dmac)
     return qroce_port_connected(e) ? e->config.link : NULL;
 }
 
-bool qroce_port_reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,
-                        size_t size, bool datagram)
+static bool reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,
+                    size_t size, bool datagram)
 {
     QroceLink *link = route(e, dmac);
     QroceLinkStall stall;
@@ -162,6 +170,20 @@ bool qroce_port_reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,
         out->data = link->ops->reserve(link, dmac, size, NULL);
     }
     return out->data;
+}
+
+bool qroce_port_reserve(QroceEngine *e, QroceOutgoing *out, const uint8_t *dmac,
+                        size_t size, bool datagram)
+{
+    if (!reserve(e, out, dmac, size, datagram)) {
+        return false;
+    }
+    if (G_UNLIKELY(e->injection.rules) && !qroce_inject_rate(e, size)) {
+        qroce_sched_stall(e, &(QroceLinkStall){ .lane = QROCE_RATE_LANE },
+                          false);
+        return false;
+    }
+    return true;
 }
 
 bool qroce_port_reserve_packet(QroceEngine *e, QroceOutgoing *out,
@@ -178,20 +200,47 @@ bool qroce_port_reserve_packet(QroceEngine *e, QroceOutgoing *out,
     return true;
 }
 
-uint64_t qroce_port_send(QroceEngine *e, const QroceOutgoing *out)
+static uint64_t commit(QroceEngine *e, const QroceOutgoing *out)
 {
     uint64_t mark = 0;
 
+    if (!out->link) {
+        qroce_count(e, QROCE_COUNTER_TX_DISCARDS);
+        qroce_note(e, "dropped: there is no link, or it is down");
+    } else if (out->link->ops->commit(out->link, &mark)) {
+        qroce_count(e, QROCE_COUNTER_TX_PACKETS);
+        qroce_add(e, QROCE_COUNTER_TX_BYTES, out->size);
+    } else {
+        qroce_set_cause(e, "a peer has stopped taking frames");
+        qroce_report(e, QROCE_COUNTER_TX_DISCARDS, "dropped a frame to send");
+    }
+    QROCE_OBSERVE(frame, e, out->data, out->size, QROCE_TX);
+    return mark;
+}
+
+bool qroce_port_send_copy(QroceEngine *e, const uint8_t *data, size_t size)
+{
+    QroceOutgoing out;
+
+    if (!reserve(e, &out, data, size, true)) {
+        return false;
+    }
+    memcpy(out.data, data, size);
+    commit(e, &out);
+    return true;
+}
+
+uint64_t qroce_port_send(QroceEngine *e, const QroceOutgoing *out)
+{
     if (e->num_sniffers && out->link != e->port.loopback) {
         qroce_flows_sniff(e, out->data, out->size);
     }
-    if (out->link && out->link->ops->commit(out->link, &mark)) {
-        qroce_count(e, QROCE_COUNTER_TX_PACKETS);
-        e->counters[QROCE_COUNTER_TX_BYTES] += out->size;
-    } else {
-        qroce_count(e, QROCE_COUNTER_TX_DISCARDS);
+    e->log.note[0] = '\0';
+    if (G_UNLIKELY(e->injection.rules) &&
+        !qroce_inject_frame(e, QROCE_TX, out->data, out->size)) {
+        return 0;
     }
-    return mark;
+    return commit(e, out);
 }
 
 uint64_t qroce_port_send_packet(QroceEngine *e, const QroceOutgoing *out,
@@ -199,7 +248,8 @@ uint64_t qroce_port_send_packet(QroceEngine *e, const QroceOutgoing *out,
 {
     qroce_packet_seal(pkt, path, out->data, out->payload - out->data);
     qroce_count(e, QROCE_COUNTER_TX_ROCE_PACKETS);
-    e->counters[QROCE_COUNTER_TX_ROCE_BYTES] += out->size;
+    qroce_add(e, QROCE_COUNTER_TX_ROCE_BYTES, out->size);
+    QROCE_OBSERVE(packet, e, e->qp_in_hand, pkt, QROCE_TX);
     if (qroce_mac_is_group(path->headers)) {
         qroce_ingress_echo(e, out);
     }

@@ -94,6 +94,10 @@ static void clear(QroceEngine *e, QroceQp *qp)
     qroce_timer_remove(e, &req->timer);
     qroce_event_forget(e, &qp->events);
     qroce_faults_forget(e, qp);
+    qroce_strict_forget(e, qp);
+    qroce_timer_remove(e, &qp->congestion.timer);
+    qp->congestion =
+        (QroceCongestion){ .timer.expire = qroce_congestion_expire };
     g_clear_pointer(&req->work, g_free);
     *req = (QroceRequester){
         .queue = req->queue,
@@ -208,6 +212,22 @@ void qroce_qp_fatal(QroceEngine *e, QroceQp *qp)
     }
 }
 
+void qroce_qp_complete(QroceEngine *e, QroceQp *qp, QroceCq *cq,
+                       struct qroce_cqe *cqe, bool solicited)
+{
+    uint8_t status = cqe->status;
+
+    if (G_UNLIKELY(e->injection.rules) && status == QROCE_WC_SUCCESS) {
+        qroce_inject_completion(e, qp, cq, cqe);
+    }
+    QROCE_OBSERVE(completion, e, cqe);
+    if (!qroce_cq_push(e, cq, cqe, solicited)) {
+        qroce_qp_fatal(e, qp);
+    } else if (cqe->status != status) {
+        qroce_qp_fail(e, qp);
+    }
+}
+
 QroceStep qroce_qp_step(QroceEngine *e, QroceQp *qp)
 {
     QroceStep step = QROCE_STEP_IDLE;
@@ -219,6 +239,9 @@ QroceStep qroce_qp_step(QroceEngine *e, QroceQp *qp)
             step = qroce_receive_flush(e, qp);
         }
         return step;
+    }
+    if (G_UNLIKELY(qp->congestion.cnp_owed)) {
+        return qroce_congestion_send_cnp(e, qp);
     }
     /* The peer's reads take turns with its own requests. */
     qp->requester_first = qp->resp.answers_owed && !qp->requester_first;

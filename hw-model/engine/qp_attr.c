@@ -34,6 +34,11 @@ static const struct {
     X(MAX_RD_ATOMIC, max_rd_atomic, 0, QROCE_MAX_RD_ATOMIC) \
     X(MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, QROCE_MAX_RD_ATOMIC)
 
+const char *qroce_qp_state_name(uint8_t state)
+{
+    return states[state].name;
+}
+
 static bool is_connected(const QroceQp *qp)
 {
     return qroce_qp_reliable(qp) || qp->transport == QROCE_TRANSPORT_UC;
@@ -137,6 +142,9 @@ static void enter_state(QroceEngine *e, QroceQp *qp, uint8_t state,
         qp->state = state;
         qp->req.draining = false;
         qroce_sched_wake(e, qp);
+        if (e->config.strict) {
+            qroce_strict_doorbell(e, qp);
+        }
     }
 }
 
@@ -159,7 +167,7 @@ QroceCmdStatus qroce_modify_qp(QroceEngine *e, struct qroce_cmd *cmd)
     return QROCE_CMD_OK;
 }
 
-#define GET_BYTE(bit, member, min, max) .member = qp->attr.member,
+#define GET_BYTE(bit, member, min, max) cmd->qp_attr.member = qp->attr.member;
 
 QroceCmdStatus qroce_query_qp(QroceEngine *e, struct qroce_cmd *cmd)
 {
@@ -168,13 +176,32 @@ QroceCmdStatus qroce_query_qp(QroceEngine *e, struct qroce_cmd *cmd)
     if (!qp) {
         return QROCE_CMD_INVALID;
     }
-    cmd->qp_attr = (struct qroce_cmd_qp_attr)
-    {
-        .av = qp->attr.av, .access = htole32(qp->attr.access),
-        .qkey = htole32(qp->attr.qkey), .rq_psn = htole32(qp->resp.psn),
+    cmd->qp_attr = (struct qroce_cmd_qp_attr){
+        .av = qp->attr.av,
+        .access = htole32(qp->attr.access),
+        .qkey = htole32(qp->attr.qkey),
+        .rq_psn = htole32(qp->resp.psn),
         .sq_psn = htole32(qp->req.next_psn & QROCE_24_BITS),
-        .dest_qpn = htole32(qp->attr.dest_qpn), .state = qp->state,
-        .draining = qp->req.draining, BYTE_ATTRS(GET_BYTE)
+        .dest_qpn = htole32(qp->attr.dest_qpn),
+        .state = qp->state,
+        .draining = qp->req.draining,
+        .waits_for = qroce_qp_waits_for(e, qp),
+        .unacked_psn = htole32(qp->req.unacked_psn & QROCE_24_BITS),
+        .sq_completed = htole32(qp->req.completed),
     };
+    BYTE_ATTRS(GET_BYTE)
+    return QROCE_CMD_OK;
+}
+
+QroceCmdStatus qroce_query_qp_counters(QroceEngine *e, struct qroce_cmd *cmd)
+{
+    const QroceQp *qp = qroce_table_find(e, &e->qps, le32toh(cmd->handle));
+
+    if (!qp) {
+        return QROCE_CMD_INVALID;
+    }
+    for (unsigned i = 0; i < QROCE_NUM_COUNTERS; i++) {
+        cmd->counters[i] = htole64(qp->counters[i]);
+    }
     return QROCE_CMD_OK;
 }

@@ -8,12 +8,38 @@
 #ifndef QROCE_ENGINE_H
 #define QROCE_ENGINE_H
 
+#include <glib.h>
+
 #include "qroce_hw.h"
 #include "qroce_link.h"
 
 #define QROCE_NEVER INT64_MAX
 
 typedef struct QroceEngine QroceEngine;
+
+typedef enum QroceTraceKind {
+    QROCE_TRACE_DOORBELL,
+    QROCE_TRACE_REQUEST,
+    QROCE_TRACE_SENT,
+    QROCE_TRACE_RECEIVED,
+    QROCE_TRACE_COMPLETION,
+} QroceTraceKind;
+
+/* One step in the life of a request. What a kind lacks is 0 or "". */
+typedef struct QroceTrace {
+    QroceTraceKind kind;
+    uint32_t qpn;
+    const char *opcode;
+    uint32_t length;
+    /* Requests and completions. The index is in the send queue. */
+    uint64_t wr_id;
+    uint32_t index;
+    const char *status;
+    /* Requests and packets. A request takes @packets PSNs from @psn. */
+    uint32_t psn;
+    uint32_t packets;
+    uint32_t peer_qpn;
+} QroceTrace;
 
 typedef struct QroceHostOps {
     /*
@@ -27,10 +53,15 @@ typedef struct QroceHostOps {
     /* The same, for QroceConfig.device_memory. */
     void (*device_memory_written)(void *opaque, uint64_t offset, size_t len);
     void (*interrupt)(void *opaque, unsigned vector);
-    /* One line on something that the guest or a peer did wrong. */
+    /* One line on something that went wrong. Repeats are already folded. */
     void (*log)(void *opaque, const char *message);
     /* True while no vCPU has work, so that spinning starves none of them. */
     bool (*guest_idle)(void *opaque);
+    /* With QROCE_OBSERVE_FRAMES. @note is "", or what befell the frame. */
+    void (*frame)(void *opaque, const uint8_t *data, size_t len, bool sent,
+                  const char *note);
+    /* With QROCE_OBSERVE_STEPS. */
+    void (*trace)(void *opaque, const QroceTrace *step);
 } QroceHostOps;
 
 typedef struct QroceConfig {
@@ -41,6 +72,8 @@ typedef struct QroceConfig {
     bool poll;
     /* Let ACK time-outs run as on hardware, whatever holds the peer up. */
     bool exact_timeouts;
+    /* Also log, after "strict: ", mistakes that hardware lets pass. */
+    bool strict;
     /* QROCE_MEMORY_SIZE bytes. */
     uint8_t *device_memory;
     /* NULL for a device that only talks to itself. */
@@ -71,5 +104,20 @@ int64_t qroce_engine_deadline(const QroceEngine *e);
 void qroce_engine_set_link(QroceEngine *e, bool up);
 /* Call it whenever the VM starts running. */
 void qroce_engine_announce(QroceEngine *e);
+
+/* For debugging. These write no guest memory, so the VM may be stopped. */
+
+enum {
+    QROCE_OBSERVE_FRAMES = 1 << 0,
+    QROCE_OBSERVE_STEPS = 1 << 1,
+};
+
+void qroce_engine_observe(QroceEngine *e, unsigned what);
+/* Replaces the faults to inject. A bad @spec changes nothing. */
+bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
+                             GError **error);
+/* Trees of a{sv}, arrays, t, s and b, which the caller must unref. */
+GVariant *qroce_engine_inspect(QroceEngine *e, int64_t now);
+GVariant *qroce_engine_counters(const QroceEngine *e);
 
 #endif

@@ -43,7 +43,8 @@ typedef struct QroceLinkOps {
                         QroceLinkStall *stall);
     /*
      * Sends the reserved frame, and sets @mark for peer_state(). Returns false
-     * if it was dropped for lack of room.
+     * if it was dropped for lack of room. The buffer stays readable until the
+     * next call.
      */
     bool (*commit)(QroceLink *link, uint64_t *mark);
     /*

@@ -82,6 +82,19 @@ static TakeResult take_shared(QroceEngine *e, QroceSrq *srq,
     return qroce_because(e, BROKEN, "its SRQ %u is in error", srq->number);
 }
 
+/* A reliable peer tries again, and the guest's own protocols expect loss. */
+static void lack_receive(QroceEngine *e, const QroceQp *qp)
+{
+    if (qp->type == QROCE_QP_UD || qp->type == QROCE_QP_UC) {
+        qroce_set_cause(e, "no receive is posted");
+        qroce_report(e, QROCE_COUNTER_OUT_OF_BUFFER, "QP %u dropped a message",
+                     qp->number);
+    } else {
+        qroce_count(e, QROCE_COUNTER_OUT_OF_BUFFER);
+        qroce_note(e, "dropped: QP %u has no receive posted", qp->number);
+    }
+}
+
 bool qroce_receive_take(QroceEngine *e, QroceQp *qp, QroceSrq *srq)
 {
     QroceReceive *receive = &qp->receive;
@@ -94,8 +107,9 @@ bool qroce_receive_take(QroceEngine *e, QroceQp *qp, QroceSrq *srq)
     receive->pd = srq ? srq->pd : qp->pd;
     receive->srqn = srq ? srq->number : 0;
     result = srq ? take_shared(e, srq, receive) : take(e, &qp->rq, receive);
+    qp->resp.lacks_receive = result == NONE_POSTED;
     if (result == NONE_POSTED) {
-        qroce_count(e, QROCE_COUNTER_OUT_OF_BUFFER);
+        lack_receive(e, qp);
     } else if (result == BROKEN) {
         qroce_qp_fatal(e, qp);
     }
@@ -162,20 +176,18 @@ void qroce_receive_complete(QroceEngine *e, QroceQp *qp, struct qroce_cqe *cqe,
         cqe->flags |= QROCE_WC_WITH_INV;
         cqe->invalidated_key = htole32(pkt->imm);
     }
-    if (!qroce_cq_push(e, cq, cqe, pkt && pkt->solicited)) {
-        qroce_qp_fatal(e, qp);
-    }
+    qroce_qp_complete(e, qp, cq, cqe, pkt && pkt->solicited);
 }
 
 void qroce_receive_fail(QroceEngine *e, QroceQp *qp, uint8_t status)
 {
     struct qroce_cqe cqe = { .opcode = QROCE_WC_RECV, .status = status };
 
-    if (status != QROCE_WC_FLUSHED) {
-        qroce_report(e, QROCE_COUNTER_RESP_ERRORS,
-                     "QP %u: receive 0x%" PRIx64 " failed with status %u",
-                     qp->number,
-                     (uint64_t)le64toh(qp->receive.wqe.header.wr_id), status);
+    if (status == QROCE_WC_FLUSHED) {
+        qroce_count(e, QROCE_COUNTER_RESP_FLUSHES);
+    } else {
+        qroce_report_failure(
+            e, qp, "RECV", le64toh(qp->receive.wqe.header.wr_id), status, true);
     }
     qroce_receive_complete(e, qp, &cqe, NULL);
 }

@@ -159,7 +159,9 @@ static QroceStep send_packet(QroceEngine *e, QroceQp *qp, const QroceWork *work)
         return QROCE_STEP_STALLED;
     }
     if (fill(e, qp, offset, out.payload, pkt.length)) {
-        req->link_mark = qroce_port_send_packet(e, &out, &pkt, &qp->path);
+        uint64_t mark = qroce_port_send_packet(e, &out, &pkt, &qp->path);
+
+        req->link_mark = mark ? mark : req->link_mark;
         advance(e, qp, work,
                 pkt.opcode == QROCE_OP_READ ? work->packets - done : 1);
     }
@@ -188,6 +190,9 @@ QroceStep qroce_requester_step(QroceEngine *e, QroceQp *qp)
         req->sending++;
         qroce_work_retire(e, qp);
         return QROCE_STEP_DONE;
+    }
+    if (!qroce_may_send(e, qp)) {
+        return QROCE_STEP_IDLE;
     }
     if (!qroce_work_reload(e, qp, &req->source, req->sending)) {
         return QROCE_STEP_DONE;

@@ -49,7 +49,8 @@ static Verdict check_size(Request *r)
 
     if (r->last ? r->pkt->length > mtu : r->pkt->length != mtu) {
         return qroce_because(r->e, INVALID,
-                             "it has %u bytes, but the path MTU here is %u",
+                             "it has %u bytes, but the path MTU here is %u; "
+                             "do the path MTUs differ?",
                              r->pkt->length, mtu);
     }
     return ACCEPT;
@@ -354,13 +355,15 @@ static void refuse(Request *r, Verdict verdict)
     if (r->receive_status) {
         qroce_receive_fail(r->e, r->qp, r->receive_status);
     } else if (verdict != NOT_READY) {
+        qroce_add(r->e, QROCE_COUNTER_RESP_ACCESS, verdict == FORBIDDEN);
         qroce_report(r->e, QROCE_COUNTER_RESP_REFUSALS,
                      "QP %u refused a %s with PSN %u", r->qp->number,
                      qroce_opcodes[r->pkt->opcode].name, r->pkt->psn);
     }
     if (!qroce_qp_reliable(r->qp)) {
-        /* The message is lost, and nobody is told. */
+        /* The message is lost, and the peer is not told. */
         end_message(resp);
+        resp->nak_pending = true;
         if (verdict == OWN_FAULT) {
             qroce_qp_fail(r->e, r->qp);
         }
@@ -378,6 +381,11 @@ static void refuse(Request *r, Verdict verdict)
     }
 }
 
+static void expected(QroceEngine *e, const QroceQp *qp, const QrocePacket *pkt)
+{
+    qroce_set_cause(e, "it expects PSN %u and got %u", qp->resp.psn, pkt->psn);
+}
+
 /* Returns true if the packet is the one to carry out next. */
 static bool check_psn(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
 {
@@ -386,11 +394,29 @@ static bool check_psn(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
 
     if (!qroce_qp_reliable(qp)) {
         /* After a gap, UC starts afresh with the next message. */
-        if (ahead) {
-            qroce_count(e, QROCE_COUNTER_OUT_OF_SEQUENCE);
+        if (ahead && !resp->nak_pending) {
+            expected(e, qp, pkt);
+            qroce_report(e, QROCE_COUNTER_OUT_OF_SEQUENCE,
+                         "QP %u lost a message", qp->number);
             end_message(resp);
+            resp->nak_pending = true;
         }
-        return !ahead || qroce_packet_has(pkt, QROCE_IS_FIRST);
+        if (ahead && !qroce_packet_has(pkt, QROCE_IS_FIRST)) {
+            qroce_note(e, "dropped: the start of its message was lost");
+            return false;
+        }
+        return true;
+    }
+    if (!ahead) {
+        return true;
+    }
+    qroce_note(e, "dropped: QP %u expects PSN %u", qp->number, resp->psn);
+    if (!resp->msn && !resp->operation && !resp->lacks_receive &&
+        !qp->faults[QROCE_RESPONDER].key &&
+        qroce_stray_persists(&resp->stray, pkt)) {
+        expected(e, qp, pkt);
+        qroce_report(e, QROCE_COUNTER_RESP_REFUSALS,
+                     "QP %u has taken no packet so far", qp->number);
     }
     if (ahead >= QROCE_PSN_HALF) {
         qroce_count(e, QROCE_COUNTER_DUPLICATES);
@@ -400,11 +426,11 @@ static bool check_psn(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
         } else if (!resp->reply) {
             owe(e, qp, QROCE_ACK_UNLIMITED);
         }
-    } else if (ahead && !resp->nak_pending) {
+    } else if (!resp->nak_pending) {
         qroce_count(e, QROCE_COUNTER_OUT_OF_SEQUENCE);
         owe(e, qp, QROCE_NAK_SEQUENCE);
     }
-    return !ahead;
+    return false;
 }
 
 void qroce_responder_receive(QroceEngine *e, QroceQp *qp,

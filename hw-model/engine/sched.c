@@ -86,6 +86,7 @@ static void wait_for_room(QroceEngine *e, QroceQp *qp, QroceLane *lane)
     QroceScheduler *sched = &e->sched;
 
     qroce_count(e, QROCE_COUNTER_TX_WAITS);
+    qp->counters[QROCE_COUNTER_TX_WAITS]++;
     qroce_sched_remove(qp);
     join(&lane->line, qp);
     if (!lane->listed) {
@@ -101,10 +102,12 @@ static bool serve_first(QroceEngine *e, GQueue *line)
     QroceStep step = QROCE_STEP_DONE;
     int steps = 0;
 
+    e->qp_in_hand = qp;
     while (steps < QUANTUM && step == QROCE_STEP_DONE) {
         step = qroce_qp_step(e, qp);
         steps++;
     }
+    e->qp_in_hand = NULL;
     if (step == QROCE_STEP_STALLED && steps == 1 &&
         line == &e->sched.full_lane->line) {
         return false;
@@ -193,6 +196,8 @@ static bool run_round(QroceEngine *e)
     if (!e->fatal) {
         sched->budget = SEND_BUDGET;
         qroce_timers_expire(e);
+    }
+    if (!e->fatal) {
         sched->output_left = send_some(e) || e->next_timer <= e->now;
     }
     if (link) {

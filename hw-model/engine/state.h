@@ -37,7 +37,8 @@ typedef struct QroceTimer QroceTimer;
 typedef struct QroceTable {
     GHashTable *objects;
     const char *kind;
-    uint32_t next;
+    uint32_t first;
+    uint64_t passed; /* how many numbers from there on */
 } QroceTable;
 
 struct QroceTimer {
@@ -196,6 +197,10 @@ typedef struct QroceRequester {
     uint8_t rnr_retries;
     uint8_t backoff;
     bool rnr_wait;
+    bool rnr_seen; /* since the last progress */
+    /* Until there is progress, the PSN that stray answers ask for, plus 1. */
+    uint32_t peer_expects;
+    bool progressed;
     /* It has gone back to unacked_psn, and ignores more signs of that loss. */
     bool recovering;
     bool draining;
@@ -224,10 +229,19 @@ typedef struct QroceAnswer {
     uint64_t original;
 } QroceAnswer;
 
+/* Spots a packet that keeps coming, although it keeps being dropped. */
+typedef struct QroceStray {
+    uint32_t qpn;
+    uint32_t psn;
+    uint64_t seen;
+} QroceStray;
+
 typedef struct QroceResponder {
     uint32_t psn; /* the one expected, in 24 bits */
     uint32_t msn;
     bool established;
+    bool lacks_receive;
+    QroceStray stray;
     /* The message in progress. */
     uint8_t operation;
     uint32_t received;
@@ -277,6 +291,22 @@ typedef struct QroceQpAttr {
     uint8_t max_dest_rd_atomic;
 } QroceQpAttr;
 
+typedef struct QroceCongestion {
+    bool cnp_owed;
+    int64_t next_cnp;
+    int64_t gap; /* between packets; 0 at full speed */
+    int64_t next_packet;
+    int64_t quiet_since;
+    QroceTimer timer;
+} QroceCongestion;
+
+typedef struct QroceStrictQp {
+    uint32_t *digests; /* of the buffer of each send queue slot, or 0 */
+    uint32_t watched;  /* the next index to look at */
+    uint32_t unsignaled;
+    bool holding;
+} QroceStrictQp;
+
 struct QroceQp {
     uint32_t number;
     uint32_t context;
@@ -302,6 +332,9 @@ struct QroceQp {
     QroceRequester req;
     QroceResponder resp;
     QroceReceive receive;
+    QroceCongestion congestion;
+    QroceStrictQp strict;
+    uint64_t counters[QROCE_NUM_COUNTERS];
 };
 
 typedef struct QroceFlow {
@@ -317,11 +350,13 @@ typedef struct QrocePort {
     uint8_t mtu;
     bool promiscuous;
     bool disabled;
+    bool unplugged; /* by the host */
     bool link_up;
     bool other_macs; /* some GID has a MAC of its own */
     uint32_t ethernet_qpn;
     QroceGid gids[QROCE_NUM_GIDS];
     QroceEventSource events;
+    QroceStray stray;
     QroceLink *loopback;
     /* Where frames are built that have nowhere to go. */
     uint8_t discard[QROCE_MAX_FRAME];
@@ -337,7 +372,9 @@ typedef struct QroceLane {
 } QroceLane;
 
 #define QROCE_LOOPBACK_LANE QROCE_LINK_LANES
-#define QROCE_LANES (QROCE_LINK_LANES + 1)
+/* For QPs that wait because of an injected limit on the rate. */
+#define QROCE_RATE_LANE (QROCE_LINK_LANES + 1)
+#define QROCE_LANES (QROCE_LINK_LANES + 2)
 
 typedef struct QroceScheduler {
     GQueue ready;
@@ -368,6 +405,44 @@ typedef struct QroceWakeups {
     bool completed; /* something, in this call */
     bool run_again;
 } QroceWakeups;
+
+#define QROCE_LINE_SIZE 320
+#define QROCE_RECENT_ERRORS 32
+
+typedef struct QroceLogEntry {
+    int64_t time;
+    uint64_t repeats;
+    char line[QROCE_LINE_SIZE];
+} QroceLogEntry;
+
+typedef struct QroceLog {
+    uint64_t count;
+    QroceLogEntry recent[QROCE_RECENT_ERRORS];
+    /* Why the last check failed, for whoever reports the consequence. */
+    char cause[QROCE_LINE_SIZE * 2 / 3];
+    const char *cause_kind;
+    /* What befell the frame in hand. */
+    char note[QROCE_LINE_SIZE];
+    GHashTable *folds;
+    QroceTimer fold_timer;
+} QroceLog;
+
+typedef enum QroceDirection {
+    QROCE_TX = 1,
+    QROCE_RX = 2,
+} QroceDirection;
+
+typedef struct QroceInjection {
+    GPtrArray *rules; /* NULL if there are none */
+    QroceTimer timer;
+    /* Frames that are held back, and those that wait to be overtaken. */
+    GSequence *held;
+    size_t held_bytes;
+    GSequenceIter *waiting[QROCE_RX + 1];
+    int64_t link_free;
+    int64_t link_down_until;
+    bool commands_hang;
+} QroceInjection;
 
 struct QroceEngine {
     QroceConfig config;
@@ -401,8 +476,15 @@ struct QroceEngine {
     QroceWakeups wakeups;
 
     uint64_t counters[QROCE_NUM_COUNTERS];
-    /* Why the last check failed, for whoever reports the consequence. */
-    char cause[200];
+    /* What is counted now is also counted for this QP, if any. */
+    QroceQp *qp_in_hand;
+    unsigned observed;
+    QroceInjection injection;
+    struct {
+        GQueue held;
+        QroceTimer timer;
+    } strict;
+    QroceLog log;
     QrocePort port;
 };
 

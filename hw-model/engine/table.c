@@ -13,7 +13,7 @@ void qroce_table_init(QroceTable *table, const char *kind, uint32_t seed,
 {
     table->objects = g_hash_table_new_full(NULL, NULL, NULL, free_object);
     table->kind = kind;
-    table->next = seed;
+    table->first = seed;
 }
 
 uint32_t qroce_table_add(QroceTable *table, void *object)
@@ -21,7 +21,7 @@ uint32_t qroce_table_add(QroceTable *table, void *object)
     uint32_t number;
 
     do {
-        number = table->next++ & QROCE_24_BITS;
+        number = (table->first + table->passed++) & QROCE_24_BITS;
     } while (number < FIRST_NUMBER || number == QROCE_MULTICAST_QPN ||
              qroce_table_get(table, number));
     qroce_table_put(table, number, object);
@@ -38,12 +38,19 @@ void qroce_table_remove(QroceTable *table, uint32_t number)
     g_hash_table_remove(table->objects, GUINT_TO_POINTER(number));
 }
 
+bool qroce_table_has_used(const QroceTable *table, uint32_t number)
+{
+    return number <= QROCE_24_BITS &&
+           ((number - table->first) & QROCE_24_BITS) < table->passed;
+}
+
 void *qroce_table_find(QroceEngine *e, const QroceTable *table, uint32_t number)
 {
     void *object = qroce_table_get(table, number);
 
     if (!object) {
-        qroce_set_cause(e, "there is no %s %u", table->kind, number);
+        qroce_set_cause(e, "there is no %s %u%s", table->kind, number,
+                        qroce_table_has_used(table, number) ? " any more" : "");
     }
     return object;
 }

@@ -87,6 +87,9 @@ void qroce_run_for_poll(QroceEngine *e)
         e->wakeups.lease_until = e->now + LEASE;
     }
     e->wakeups.stream_doorbells = 0;
+    if (e->config.strict) {
+        qroce_strict_release(e);
+    }
     qroce_run_for_guest(e);
 }
 
@@ -117,6 +120,10 @@ void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp)
     uint32_t psn = qp->req.next_psn;
     bool busy = note_doorbell(e, qp);
 
+    QROCE_OBSERVE(doorbell, e, qp);
+    if (e->config.strict) {
+        qroce_strict_doorbell(e, qp);
+    }
     qroce_sched_wake(e, qp);
     qroce_run_for_guest(e);
     if (!busy || wakeups->stream_qpn != qp->number ||
@@ -125,7 +132,8 @@ void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp)
         wakeups->stream_doorbells = 0;
     } else if (wakeups->stream_doorbells < STREAM_DOORBELLS) {
         wakeups->stream_doorbells++;
-    } else if (qp->state == QROCE_QPS_RTS) {
+    } else if (qp->state == QROCE_QPS_RTS && !e->config.strict &&
+               !e->observed) {
         wakeups->batching = true;
         set_batch_mask(e, qp, BATCH_MASK);
     }

@@ -14,6 +14,7 @@
 #define QROCE_GID_SIZE 16
 #define QROCE_ETH_SIZE 14
 #define QROCE_UDP_SIZE 8
+#define QROCE_BTH_SIZE 12
 #define QROCE_IPV4_SIZE 20
 #define QROCE_IPV6_SIZE 40
 #define QROCE_UDP_PORT 4791
@@ -120,7 +121,9 @@ typedef enum QroceOpcode {
     QROCE_OP_SEND_ONLY_INV,
     QROCE_OP_FLUSH = 0x1c,
     QROCE_OP_ATOMIC_WRITE,
-    QROCE_OPCODES = 0x20
+    QROCE_OPCODES = 0x20,
+    /* The one opcode of QROCE_TRANSPORT_CNP. */
+    QROCE_OP_CNP = 0x01,
 } QroceOpcode;
 
 typedef enum QroceOperation {
@@ -215,6 +218,13 @@ static inline bool qroce_packet_has(const QrocePacket *pkt, unsigned traits)
     return qroce_opcodes[pkt->opcode].traits & traits;
 }
 
+static inline const char *qroce_packet_name(const QrocePacket *pkt)
+{
+    return pkt->transport == QROCE_TRANSPORT_CNP ?
+               "CNP" :
+               qroce_opcodes[pkt->opcode].name;
+}
+
 /* How many packets carry @length bytes. An empty message takes one. */
 static inline uint32_t qroce_packet_count(uint32_t length, unsigned mtu_shift)
 {
@@ -234,6 +244,9 @@ bool qroce_frame_is_roce(const QroceFrame *frame);
 void qroce_frame_fields(const QroceFrame *frame,
                         struct qroce_flow_fields *fields);
 void qroce_frame_grh(const QroceFrame *frame, uint8_t grh[QROCE_GRH_SIZE]);
+/* Whether it has ECN's mark for congestion, and setting that in its bytes. */
+bool qroce_frame_is_marked(const QroceFrame *frame);
+void qroce_frame_mark(const QroceFrame *frame, uint8_t *data);
 uint16_t qroce_ipv4_checksum(const uint8_t *header);
 void qroce_path_init(QrocePath *path, const QroceGid *source,
                      const struct qroce_av *av);

@@ -108,9 +108,8 @@ static uint8_t load_data(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
     return check_length(e, qp, info, length);
 }
 
-/* Copies and checks an entry, unless @copy has it. Returns a status. */
-static uint8_t load(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
-                    uint32_t index)
+uint8_t qroce_work_load(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
+                        uint32_t index)
 {
     /* Most entries fit in this much. */
     size_t head = MIN(qp->req.queue.stride, 128);
@@ -144,7 +143,7 @@ bool qroce_work_reload(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
 {
     const QroceWork *work = qroce_work_at(&qp->req, index);
 
-    if (load(e, qp, copy, index) != QROCE_WC_SUCCESS ||
+    if (qroce_work_load(e, qp, copy, index) != QROCE_WC_SUCCESS ||
         copy->wqe.header.opcode != work->opcode ||
         copy->length != work->length) {
         qroce_set_cause(e, "its queue entry changed before it completed");
@@ -234,10 +233,11 @@ bool qroce_work_start(QroceEngine *e, QroceQp *qp)
 
     if (qp->state != QROCE_QPS_RTS ||
         req->started - req->completed == qroce_work_slots(req) ||
+        (G_UNLIKELY(e->config.strict) && !qroce_strict_may_start(qp)) ||
         !posted(e, qp)) {
         return false;
     }
-    status = load(e, qp, &req->source, req->started);
+    status = qroce_work_load(e, qp, &req->source, req->started);
     info = qroce_work_info(header->opcode);
     if (status == QROCE_WC_SUCCESS) {
         packets = count_packets(qp, info, req->source.length);
@@ -255,9 +255,9 @@ bool qroce_work_start(QroceEngine *e, QroceQp *qp)
         .packets = packets,
         .length = req->source.length,
         .opcode = header->opcode,
-        .signaled = header->flags & QROCE_WR_SIGNALED ||
-                    qp->flags & QROCE_QP_SIGNAL_ALL,
+        .signaled = qroce_work_signaled(qp, header),
     };
+    QROCE_OBSERVE(request, e, qp, req->started - 1);
     req->next_psn += packets;
     req->awaiting_answers += info->answer != QROCE_NO_OPERATION;
     if (status != QROCE_WC_SUCCESS) {
@@ -270,9 +270,10 @@ static void complete(QroceEngine *e, QroceQp *qp, const QroceWork *work,
                      uint8_t status)
 {
     QroceRequester *req = &qp->req;
+    bool wanted = work->signaled || status != QROCE_WC_SUCCESS;
     uint32_t index = req->completed++;
 
-    if (work->signaled || status != QROCE_WC_SUCCESS) {
+    if (wanted || G_UNLIKELY(e->observed)) {
         struct qroce_cqe cqe = {
             .wr_id = htole64(work->wr_id),
             .cookie = htole64(qp->cookie),
@@ -283,8 +284,10 @@ static void complete(QroceEngine *e, QroceQp *qp, const QroceWork *work,
             .opcode = qroce_work_info(work->opcode)->wc_opcode,
         };
 
-        if (!qroce_cq_push(e, req->cq, &cqe, false)) {
-            qroce_qp_fatal(e, qp);
+        if (wanted) {
+            qroce_qp_complete(e, qp, req->cq, &cqe, false);
+        } else {
+            qroce_observe_completion(e, &cqe);
         }
     }
 }
@@ -294,9 +297,8 @@ void qroce_work_fail(QroceEngine *e, QroceQp *qp, uint32_t index,
 {
     QroceWork *work = qroce_work_at(&qp->req, index);
 
-    qroce_report(e, QROCE_COUNTER_REQ_ERRORS,
-                 "QP %u: %s 0x%" PRIx64 " failed with status %u", qp->number,
-                 qroce_work_info(work->opcode)->name, work->wr_id, status);
+    qroce_report_failure(e, qp, qroce_work_info(work->opcode)->name,
+                         work->wr_id, status, false);
     work->status = status;
     qroce_work_retire(e, qp);
 }
@@ -332,6 +334,9 @@ void qroce_work_retire(QroceEngine *e, QroceQp *qp)
         if (req->unacked_psn - work->first_psn < work->packets) {
             return;
         }
+        if (G_UNLIKELY(e->config.strict)) {
+            qroce_strict_completing(e, qp);
+        }
         req->sending += req->sending == req->completed;
         req->awaiting_answers -=
             qroce_work_info(work->opcode)->answer != QROCE_NO_OPERATION;
@@ -361,6 +366,7 @@ QroceStep qroce_work_flush(QroceEngine *e, QroceQp *qp)
     } else {
         return QROCE_STEP_IDLE;
     }
+    qroce_count(e, QROCE_COUNTER_REQ_FLUSHES);
     complete(e, qp, &work, QROCE_WC_FLUSHED);
     return QROCE_STEP_DONE;
 }

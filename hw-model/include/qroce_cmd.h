@@ -11,6 +11,7 @@
 #ifndef QROCE_CMD_H
 #define QROCE_CMD_H
 
+#include "qroce_counters.h"
 #include "qroce_queue.h"
 
 #define QROCE_CMD_SLOTS	     8
@@ -48,6 +49,7 @@ enum qroce_cmd_opcode {
 	QROCE_CMD_CREATE_FLOW, /* flow; flow (out) */
 	QROCE_CMD_QUERY_FLOW, /* flow_counts (out); flow */
 	QROCE_CMD_DESTROY_FLOW, /* flow_counts (out); flow */
+	QROCE_CMD_QUERY_QP_COUNTERS, /* counters (out); QP */
 	QROCE_CMD_OPCODES
 };
 
@@ -231,6 +233,25 @@ enum qroce_qp_attr_bit {
 	QROCE_ATTR_DEST_QPN = 1 << 20,
 };
 
+/* What holds a QP up. */
+#define QROCE_WAITS(X)                                \
+	X(NOTHING, "")                                \
+	X(STATE, "a move to RTS")                     \
+	X(DOORBELL, "a doorbell")                     \
+	X(ACK, "an ACK from the peer")                \
+	X(ANSWER, "an answer from the peer")          \
+	X(PEER_RECEIVE, "the peer to post a receive") \
+	X(RECEIVE, "a receive to be posted")          \
+	X(PAGE, "an on-demand page")                  \
+	X(LINK, "room on the link")                   \
+	X(CONGESTION, "congestion to ease")
+
+#define QROCE_WAIT_ID(id, text) QROCE_WAIT_##id,
+
+enum qroce_wait {
+	QROCE_WAITS(QROCE_WAIT_ID) QROCE_NUM_WAITS
+};
+
 /* Values are encoded as in the verbs. */
 struct qroce_cmd_qp_attr {
 	struct qroce_av av;
@@ -248,7 +269,12 @@ struct qroce_cmd_qp_attr {
 	__u8 min_rnr_timer;
 	__u8 max_rd_atomic;
 	__u8 max_dest_rd_atomic;
-	__u8 draining; /* out */
+	/* The rest is for QROCE_CMD_QUERY_QP. */
+	__u8 draining;
+	__u8 waits_for;
+	__u8 reserved[2];
+	__le32 unacked_psn;
+	__le32 sq_completed;
 };
 
 struct qroce_cmd_fault {
@@ -336,6 +362,7 @@ struct qroce_cmd {
 		struct qroce_cmd_fault fault;
 		struct qroce_cmd_flow flow;
 		struct qroce_cmd_flow_counts flow_counts;
+		__le64 counters[QROCE_NUM_COUNTERS];
 		__u8 body[496];
 	};
 };
