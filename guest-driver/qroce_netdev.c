@@ -339,11 +339,13 @@ static int qroce_set_port(struct qroce_ethernet *eth, u32 qpn)
 	struct net_device *netdev = eth->netdev;
 	struct qroce_cmd_port cmd = {
 		.mtu = qroce_active_mtu(READ_ONCE(netdev->mtu)),
-		.flags = netdev->flags & IFF_PROMISC ? QROCE_PORT_PROMISCUOUS :
-						       0,
 		.ethernet_qpn = cpu_to_le32(qpn),
 	};
 
+	if (netdev->flags & IFF_PROMISC)
+		cmd.flags |= QROCE_PORT_PROMISCUOUS;
+	if (!netif_running(netdev))
+		cmd.flags |= QROCE_PORT_DISABLED;
 	memcpy(cmd.mac, netdev->dev_addr, ETH_ALEN);
 	return qroce_cmd(eth->dev, QROCE_CMD_SET_PORT, 0, &cmd, sizeof(cmd));
 }
@@ -408,6 +410,10 @@ static int qroce_open(struct net_device *netdev)
 		qroce_rx_post(eth, i);
 	}
 
+	err = qroce_update_port(netdev);
+	if (err)
+		goto err_empty;
+
 	/* The first poll publishes the receives and arms their CQ. */
 	napi_enable(&eth->napi);
 	local_bh_disable();
@@ -427,6 +433,7 @@ static int qroce_close(struct net_device *netdev)
 {
 	struct qroce_ethernet *eth = netdev_priv(netdev);
 
+	qroce_update_port(netdev);
 	qroce_update_status(eth->dev);
 	napi_disable(&eth->napi);
 	netif_tx_disable(netdev);

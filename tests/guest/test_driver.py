@@ -263,6 +263,26 @@ def test_port_events(private_lab):
     assert re.findall(r"PORT_\w+", events) == ["PORT_ERR", "PORT_ACTIVE"]
 
 
+def test_interface_that_is_down_carries_no_rdma(private_lab):
+    lab = private_lab(**FABRIC)
+    traffic = "ib_write_bw -x $QROCE_GID_IPV4 --run_infinitely"
+    _, output = shell(
+        lab,
+        f"""
+            {traffic} >/dev/null 2>&1 &
+            await has_received 1000
+            ip link set eth0 down
+            qroce-barrier
+            kill -9 $!
+            ip link set eth0 up
+            await grep ACTIVE $port/state
+        """,
+        f"qroce-wait node0 18515; {traffic} node0 2>&1 || true; qroce-barrier",
+    )
+    assert "Failed status 12" in output, "the retries run out"
+    rping(lab, "192.0.2.1")
+
+
 def test_port_follows_the_carrier(private_lab, tmp_path):
     path = tmp_path / "monitor"
     monitor_option = ("-monitor", f"unix:{path},server=on,wait=off")
