@@ -54,6 +54,22 @@ static void test_small_beside_bulk(void)
     expect_completion(&bulk, WC(SUCCESS));
 }
 
+/* Room comes once, for more waiting QPs than one call serves. */
+static void test_after_stall(void)
+{
+    const unsigned senders = 400;
+
+    cable.capacity = 1;
+    for (unsigned i = 0; i < senders; i++) {
+        pair_init(QP(UC));
+        post(WR(WRITE), 8);
+    }
+    cable.capacity = senders;
+    settle();
+    g_assert_cmpuint(COUNT(client.node, TX_WAITS), ==, senders - 1);
+    g_assert_cmpuint(COUNT(server.node, RX_WRITES), ==, senders);
+}
+
 static void poll_device(Node *node)
 {
     qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
@@ -119,6 +135,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     add_test("/scheduling/loopback", test_loopback);
     add_test("/scheduling/small-beside-bulk", test_small_beside_bulk);
+    add_test("/scheduling/after-stall", test_after_stall);
     add_test("/scheduling/poll-then-stop", test_poll_then_stop);
     add_test("/scheduling/poll-then-arm", test_poll_then_arm);
     add_test("/scheduling/stream-then-stop", test_stream_then_stop);
