@@ -3,6 +3,7 @@
 
 import ipaddress
 import os
+import resource
 import selectors
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -139,6 +140,9 @@ def _boot(
         base = machine.command(system, lab_spec, accel, channels)
         return [*base, *attachment.arguments, *lab_spec.qemu_arguments]
 
+    # Each node takes several file descriptors.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as cleanup:
         lab = Lab(lab_spec, accel)
         for node, attachment in zip(lab.nodes, network.connect(lab_spec, cleanup)):

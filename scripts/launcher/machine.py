@@ -19,6 +19,7 @@ KERNEL_OPTIONS = (
     "mitigations=off init_on_alloc=0 randomize_kstack_offset=off audit=0",
     "lsm=capability cryptomgr.notests",
 )
+CHANNELS = ("console", "agent", "terminal", "qmp")
 CPU = {"kvm": "host", "tcg": "Westmere"}
 ACCELERATOR = {"kvm": "kvm", "tcg": "tcg,thread=multi"}
 
@@ -52,7 +53,7 @@ def escape(value: object) -> str:
 def command(
     system: System, spec: LabSpec, accelerator: str, channels: Sequence[int]
 ) -> list[str]:
-    """Return all but the network device. `channels`: console, agent, terminal."""
+    """Return all but the network device. `channels` are the fds of CHANNELS."""
     options = [
         ("-machine", "q35,sata=off,smbus=off,i8042=off,smm=off,vmport=off"),
         ("-accel", ACCELERATOR[accelerator]),
@@ -66,8 +67,9 @@ def command(
         ("-initrd", str(system.initramfs)),
         ("-append", " ".join([*KERNEL_OPTIONS, *_clock_options(accelerator)])),
     ]
-    for name, fd in zip(("console", "agent", "terminal"), channels, strict=True):
+    for name, fd in zip(CHANNELS, channels, strict=True):
         options += [("-chardev", f"socket,id={name},fd={fd}")]
+    options += [("-mon", "chardev=qmp,mode=control")]
     # init counts on this order for the names of the port and the disks.
     options += [
         ("-serial", "chardev:console"),

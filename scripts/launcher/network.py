@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from .machine import escape
 from .spec import LabSpec
 
+# The QOM path of a node's qroce is /machine/peripheral/qroce0.
+DEVICE_ID = "qroce0"
+QROCE = f"qroce,id={DEVICE_ID}"
 SOCKET_BUFFER_BYTES = 4 << 20
 VIRTIO_NET = "virtio-net-pci,romfile=,host_mtu=9000,rx_queue_size=1024"
 
@@ -25,10 +28,10 @@ def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
     """Return an attachment for each node."""
     nodes = range(len(spec.rdma))
     if spec.link == "none":
-        return [Attachment(["-device", "qroce"]) for _ in nodes]
+        return [Attachment(["-device", QROCE]) for _ in nodes]
     if spec.link == "fabric":
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="qroce-"))
-        device = f"qroce,fabric={escape(folder)}"
+        device = f"{QROCE},fabric={escape(folder)}"
         return [Attachment(["-device", device]) for _ in nodes]
     if spec.link != "dgram":
         return [Attachment(_on_netdev(spec, node, spec.link)) for node in nodes]
@@ -48,7 +51,7 @@ def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
 
 
 def _on_netdev(spec: LabSpec, node: int, netdev: str) -> list[str]:
-    device = "qroce"
+    device = QROCE
     if spec.rdma[node] == "rxe":
         device = f"{VIRTIO_NET},mac=52:54:00:00:00:{node + 1:02x}"
     return ["-netdev", f"{netdev},id=link", "-device", f"{device},netdev=link"]

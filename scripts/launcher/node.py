@@ -8,10 +8,12 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from . import agent, spec
 from .agent import Kind
 from .errors import LauncherError
+from .monitor import Monitor
 from .network import Attachment
 from .output import Lines, Sink
 
@@ -64,14 +66,15 @@ class Node:
         self._selector = selector
         self._decoder = agent.Decoder()
         self._sockets: list[socket.socket] = []
+        self._monitor: Monitor | None = None
 
     def boot(
         self, command: Callable[[Sequence[int]], list[str]], network: Attachment
     ) -> None:
         """Start QEMU; `command` makes its command line from the channels' fds."""
-        ours, theirs = zip(*(socket.socketpair() for _ in range(4)))
+        ours, theirs = zip(*(socket.socketpair() for _ in range(5)))
         self._sockets = list(ours)
-        self._log, kernel, self._agent, self.terminal = ours
+        self._log, kernel, self._agent, self.terminal, self.qmp_channel = ours
         log, *channels = (end.fileno() for end in theirs)
         inherited = [*theirs, *filter(None, [network.inherited])]
         try:
@@ -98,7 +101,11 @@ class Node:
         """Give `sink` what QEMU writes to one of this node's channels."""
 
         def read() -> None:
-            data = _receive(channel)
+            # A QMP call since the selector looked may have taken the data.
+            try:
+                data = _receive(channel, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return
             if not data:
                 raise self._death()
             sink(data)
@@ -119,6 +126,29 @@ class Node:
                 self._selector.unregister(end)
             end.close()
         self._sockets = []
+        if self._monitor:
+            self._monitor.close()
+            self._monitor = None
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._sockets)
+
+    def qmp(self, command: str, **arguments: object) -> Any:
+        """Run a QMP command, and return its answer or raise monitor.Refused."""
+        if not self.alive:
+            raise LauncherError(f"{self.name} has ended")
+        if not self._monitor:
+            logs = {self._log: self._read_log}
+            self._monitor = Monitor(self.name, self.qmp_channel, logs)
+        try:
+            return self._monitor.execute(command, arguments)
+        except ConnectionError:
+            raise self._death() from None
+
+    def _read_log(self) -> None:
+        if self.alive:
+            self._logs[self._log](_receive(self._log))
 
     def start(
         self,
@@ -183,8 +213,8 @@ class Node:
                 (sink or job.output.extend)(body)
 
 
-def _receive(channel: socket.socket) -> bytes:
+def _receive(channel: socket.socket, flags: int = 0) -> bytes:
     try:
-        return channel.recv(1 << 16)
+        return channel.recv(1 << 16, flags)
     except ConnectionResetError:
         return b""
