@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The link to a -netdev back end. */
 #include "qemu/osdep.h"
-#include "hw/qdev-core.h"
 #include "system/system.h"
+#include "qroce_compat.h"
 #include "qroce_netdev.h"
 
 static QroceNetdev *netdev_of(QroceLink *link)

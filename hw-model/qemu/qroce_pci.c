@@ -4,7 +4,6 @@
 #include "crypto/random.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
-#include "hw/qdev-properties.h"
 #include "migration/vmstate.h"
 #include "net/eth.h"
 #include "qapi/error.h"
@@ -16,6 +15,7 @@
 #include "system/runstate.h"
 #include "system/system.h"
 #include "system/tcg.h"
+#include "qroce_compat.h"
 #include "qroce_dma.h"
 #include "qroce_engine.h"
 #include "qroce_fabric.h"
@@ -512,7 +512,7 @@ static const Property qroce_properties[] = {
     DEFINE_PROP_BOOL("exact-timeouts", QroceState, exact_timeouts, false),
 };
 
-static void qroce_class_init(ObjectClass *oc, void *data)
+static void qroce_class_init(ObjectClass *oc, QroceClassData *data)
 {
     DeviceClass *dc = DEVICE_CLASS(oc);
     PCIDeviceClass *pc = PCI_DEVICE_CLASS(oc);

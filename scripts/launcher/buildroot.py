@@ -60,12 +60,19 @@ class BuildRoot:
         """Run a recipe in a folder of the cache. Paths are in the cache too."""
         step(title, self._recipe(recipe, cwd, args, network=False), warnings=True)
 
-    def fetch(self, title: str, recipe: str, cwd: Path, *args: Path | str) -> None:
+    def fetch(
+        self,
+        title: str,
+        recipe: str,
+        cwd: Path,
+        *args: Path | str,
+        suite: str = debian.SUITE,
+    ) -> None:
         """Run a recipe that downloads with apt-get."""
         settings = cwd / "apt.conf"
         settings.touch(0o600)
         settings.write_text("\n".join(debian.apt_settings()) + "\n")
-        script = sources.recipe("apt") + recipe
+        script = f"suite={suite}\n" + sources.recipe("apt") + recipe
         step(title, self._recipe(script, cwd, args, network=True))
 
     def _recipe(
@@ -83,6 +90,10 @@ def build_root() -> BuildRoot:
 def lint_root() -> BuildRoot:
     packages = sources.package_list("build") + sources.package_list("lint")
     return _root("lint-root", packages)
+
+
+def kernel_root() -> BuildRoot:
+    return _root("kernel-root", sources.package_list("kernel"))
 
 
 def _root(kind: str, packages: Sequence[str]) -> BuildRoot:

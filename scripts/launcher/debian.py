@@ -10,6 +10,8 @@ from . import host
 from .progress import step
 
 SUITE = "trixie"
+PREVIOUS_SUITE = "bookworm"
+BACKPORTS = f"{SUITE}-backports"
 
 # The host's way of reaching Debian's archive holds for our own apt runs too.
 INHERITED_APT_SETTINGS = (

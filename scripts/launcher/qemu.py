@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache, debian, sources
@@ -11,31 +12,55 @@ from .buildroot import build_root
 GRAFT = "hw/net/qroce"
 
 
+@dataclass(frozen=True)
+class Origin:
+    suite: str
+    # Each has its own place and lock in the cache.
+    kind: str
+    fetching: tuple[str, ...]
+    configuring: tuple[str, ...]
+
+
+DEFAULT = "10.0"
+VERSIONS = {
+    DEFAULT: Origin(debian.SUITE, "qemu", ("source",), ("qemu-configure",)),
+    "newest": Origin(
+        debian.BACKPORTS,
+        "qemu-newest",
+        ("source", "qemu-python"),
+        ("qemu-python-path", "qemu-configure"),
+    ),
+}
+
+
 def files() -> sources.Files:
     return sources.read("hw-model", under=GRAFT)
 
 
-def build() -> Path:
+def build(version: str = DEFAULT) -> Path:
     """Return a QEMU that runs on the host."""
+    origin = VERSIONS[version]
     device = files()
     recipe = sources.recipe("qemu-build")
 
     def make(out: Path) -> None:
-        with grafted_tree(device) as tree:
+        with grafted_tree(device, version) as tree:
             build_root().cook("building QEMU", recipe, tree, out)
 
-    name = cache.key(_tree_key(), recipe, device)
-    return cache.artifact("qemu", name, make) / "qemu-system-x86_64"
+    name = cache.key(_tree_key(origin), recipe, device)
+    return cache.artifact(origin.kind, name, make) / "qemu-system-x86_64"
 
 
 @contextmanager
-def grafted_tree(device: sources.Files) -> Iterator[Path]:
+def grafted_tree(device: sources.Files, version: str = DEFAULT) -> Iterator[Path]:
     """Lock QEMU's configured tree, with the device in it."""
+    origin = VERSIONS[version]
 
     def fetch(tree: Path) -> None:
-        build_root().fetch("fetching QEMU", sources.recipe("source"), tree, "qemu")
+        recipe = _joined(origin.fetching)
+        build_root().fetch("fetching QEMU", recipe, tree, "qemu", suite=origin.suite)
 
-    with cache.workspace("qemu-tree", _tree_key(), fetch) as tree:
+    with cache.workspace(f"{origin.kind}-tree", _tree_key(origin), fetch) as tree:
         sources.sync(device, tree / "source")
         net = tree / "source/hw/net"
         sources.amend(net / "meson.build", b"subdir('qroce')\nsubdir('qroce/qemu')\n")
@@ -43,10 +68,13 @@ def grafted_tree(device: sources.Files) -> Iterator[Path]:
         events = device[f"{GRAFT}/qemu/trace-events"]
         sources.amend(net / "trace-events", b"\n" + events)
         if not (tree / "build/build.ninja").exists():
-            configure = sources.recipe("qemu-configure")
-            build_root().cook("configuring QEMU", configure, tree)
+            build_root().cook("configuring QEMU", _joined(origin.configuring), tree)
         yield tree
 
 
-def _tree_key() -> str:
-    return cache.key(debian.SUITE, sources.recipe("qemu-configure"))
+def _joined(recipes: tuple[str, ...]) -> str:
+    return "".join(map(sources.recipe, recipes))
+
+
+def _tree_key(origin: Origin) -> str:
+    return cache.key(origin.suite, _joined(origin.configuring))

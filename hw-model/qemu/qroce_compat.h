@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What differs between QEMU's versions. Include this for qdev's headers. */
+#ifndef QROCE_COMPAT_H
+#define QROCE_COMPAT_H
+
+#if __has_include("hw/core/qdev.h")
+#include "hw/core/qdev.h"
+#include "hw/core/qdev-properties.h"
+#else
+#include "hw/qdev-core.h"
+#include "hw/qdev-properties.h"
+#endif
+
+/* What the last argument of a class_init points to. */
+#if QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0
+typedef void QroceClassData;
+#else
+typedef const void QroceClassData;
+#endif
+
+#endif
