@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 qroce_glue_sources = files(
+  'qroce_debug.c',
   'qroce_dma.c',
   'qroce_netdev.c',
   'qroce_pci.c',
+  'qroce_record.c',
 )
 
 system_ss.add(when: 'CONFIG_QROCE', if_true: [

@@ -16,6 +16,7 @@
 #include "system/system.h"
 #include "system/tcg.h"
 #include "qroce_compat.h"
+#include "qroce_debug.h"
 #include "qroce_dma.h"
 #include "qroce_engine.h"
 #include "qroce_fabric.h"
@@ -44,6 +45,7 @@ struct QroceState {
     QroceFabric *fabric;
     Notifier exit;
     QroceNetdev netdev;
+    QroceDebug debug;
 
     MemoryRegion regs_bar;
     MemoryRegion regs;
@@ -53,6 +55,7 @@ struct QroceState {
     char *fabric_dir;
     OnOffAuto poll;
     bool exact_timeouts;
+    bool strict;
 };
 
 /* Calling the engine */
@@ -80,6 +83,7 @@ static bool qroce_enter(QroceState *s)
         return false;
     }
     s->in_engine = true;
+    qroce_debug_check_events(&s->debug);
     /* It also makes the sections within dirty tracking nested, and so cheap. */
     rcu_read_lock();
     return true;
@@ -216,6 +220,21 @@ static bool qroce_guest_idle(void *opaque)
     return all_cpu_threads_idle();
 }
 
+static void qroce_frame(void *opaque, const uint8_t *data, size_t len,
+                        bool sent, const char *note)
+{
+    QroceState *s = opaque;
+
+    qroce_debug_frame(&s->debug, data, len, sent, note);
+}
+
+static void qroce_step(void *opaque, const QroceTrace *step)
+{
+    QroceState *s = opaque;
+
+    qroce_debug_step(&s->debug, step);
+}
+
 static const QroceHostOps qroce_host_ops = {
     .map = qroce_map,
     .written = qroce_written,
@@ -223,6 +242,8 @@ static const QroceHostOps qroce_host_ops = {
     .interrupt = qroce_interrupt,
     .log = qroce_log,
     .guest_idle = qroce_guest_idle,
+    .frame = qroce_frame,
+    .trace = qroce_step,
 };
 
 static void qroce_watch(void *opaque, int fd, QroceFabricHandler *handler,
@@ -413,6 +434,7 @@ static void qroce_create_engine(QroceState *s)
         .poll = s->poll == ON_OFF_AUTO_AUTO ? s->fabric && tcg_enabled() :
                                               s->poll == ON_OFF_AUTO_ON,
         .exact_timeouts = s->exact_timeouts,
+        .strict = s->strict,
         .device_memory = memory_region_get_ram_ptr(&s->memory),
     };
 
@@ -424,6 +446,7 @@ static void qroce_create_engine(QroceState *s)
         config.link = &s->netdev.link;
     }
     s->engine = qroce_engine_new(&config, &qroce_host_ops, s);
+    qroce_debug_attach(&s->debug, s->engine);
 }
 
 static void qroce_realize(PCIDevice *pci, Error **errp)
@@ -457,6 +480,7 @@ static void qroce_exit(PCIDevice *pci)
     s->pending_vectors = 0;
     qemu_del_vm_change_state_handler(s->vm_state);
     qroce_netdev_cleanup(&s->netdev);
+    qroce_debug_attach(&s->debug, NULL);
     g_clear_pointer(&s->engine, qroce_engine_free);
     qroce_leave_fabric(s);
     qroce_dma_cleanup(&s->dma);
@@ -498,6 +522,7 @@ static void qroce_instance_init(Object *obj)
     qcrypto_random_bytes(mac, ETH_ALEN, &error_fatal);
     /* Unicast, locally administered. */
     mac[0] = (mac[0] & 0xfc) | 0x02;
+    qroce_debug_init(&QROCE(obj)->debug, obj, qroce_run_later);
 }
 
 static const VMStateDescription qroce_vmstate = {
@@ -510,6 +535,7 @@ static const Property qroce_properties[] = {
     DEFINE_PROP_STRING("fabric", QroceState, fabric_dir),
     DEFINE_PROP_ON_OFF_AUTO("poll", QroceState, poll, ON_OFF_AUTO_AUTO),
     DEFINE_PROP_BOOL("exact-timeouts", QroceState, exact_timeouts, false),
+    DEFINE_PROP_BOOL("strict", QroceState, strict, false),
 };
 
 static void qroce_class_init(ObjectClass *oc, QroceClassData *data)
@@ -538,6 +564,8 @@ static void qroce_class_init(ObjectClass *oc, QroceClassData *data)
     object_class_property_set_description(
         oc, "exact-timeouts",
         "Let ACK time-outs run even while the host holds the peer up");
+    object_class_property_set_description(
+        oc, "strict", "Also report mistakes that hardware lets pass");
 }
 
 static const TypeInfo qroce_types[] = {
