@@ -7,11 +7,37 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .commands import bench, build, buildroot, demo, lint, qemu, run, shell, test
+from .commands import (
+    bench,
+    build,
+    buildroot,
+    demo,
+    fault,
+    gdb,
+    inspect,
+    lint,
+    qemu,
+    run,
+    shell,
+    test,
+)
 from .errors import LAUNCHER_FAILED, LauncherError
 from .progress import say
 
-COMMANDS = (demo, test, run, shell, bench, qemu, build, buildroot, lint)
+COMMANDS = (
+    demo,
+    test,
+    run,
+    shell,
+    inspect,
+    fault,
+    gdb,
+    bench,
+    qemu,
+    build,
+    buildroot,
+    lint,
+)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -3,6 +3,8 @@
 
 LAUNCHER_FAILED = 125
 TIMED_OUT = 124
+STRICT_FAILED = 123
+BAD_USAGE = 2
 
 
 class LauncherError(Exception):

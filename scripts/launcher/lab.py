@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from . import cache, machine, network, spec
+from . import cache, machine, network, queries, spec
 from .errors import TIMED_OUT, LauncherError
 from .node import Job, Node
 from .output import Lines
@@ -22,6 +22,7 @@ from .spec import LabSpec
 BOOT_SECONDS_PER_NODE = 60
 KVM_PROBE_SECONDS = 10
 LONGEST_SELECT_SECONDS = 3600
+TICK_SECONDS = 0.02
 
 
 class Lab:
@@ -31,9 +32,16 @@ class Lab:
         self.selector = selectors.PollSelector()
         count = len(lab_spec.rdma)
         self.nodes = [Node(index, count, self.selector) for index in range(count)]
+        # Called at least every TICK_SECONDS while the lab is being served.
+        self.on_tick: list[Callable[[], None]] = []
         self._rendezvous: dict[int, Rendezvous] = {}
         for node in self.nodes:
             node.on_request = Lines(partial(self._request, node))
+
+    @property
+    def qroce_nodes(self) -> list[Node]:
+        kinds = self.spec.rdma
+        return [n for n in self.nodes if n.alive and kinds[n.index] == "qroce"]
 
     def join(self, jobs: Sequence[Job]) -> Sequence[Job]:
         """Let `jobs` meet through qroce-barrier and qroce-wait."""
@@ -71,8 +79,11 @@ class Lab:
                     + "".join(node.last_words() for node in late),
                     TIMED_OUT,
                 )
-            for key, _ in self.selector.select(min(left, LONGEST_SELECT_SECONDS)):
+            longest = TICK_SECONDS if self.on_tick else LONGEST_SELECT_SECONDS
+            for key, _ in self.selector.select(min(left, longest)):
                 key.data()
+            for tick in self.on_tick:
+                tick()
 
     def _request(self, node: Node, line: bytes) -> None:
         match os.fsdecode(line).split():
@@ -86,7 +97,9 @@ class Lab:
         def reply(error: str) -> None:
             node.start(["sh", "-c", 'echo "$1" >"$0"', fifo, error])
 
-        if job and job.id in self._rendezvous:
+        if len(words) == 2 and words[0] == "query":
+            queries.answer_guest(self.qroce_nodes, node, words[1], reply)
+        elif job and job.id in self._rendezvous:
             self._rendezvous[job.id].request(job, words, reply)
         else:
             reply("QROCE_JOB does not name a job of this lab")

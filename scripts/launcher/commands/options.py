@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager
 from .. import lab, output, spec
 from ..errors import LauncherError
 from ..node import Node
+from . import debugging
 
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
 
@@ -107,6 +108,7 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         metavar="ARGS",
         help="more arguments for each QEMU, as in --qemu-args='-trace qroce*'",
     )
+    debugging.add_options(parser)
 
 
 def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
@@ -132,7 +134,7 @@ def start_lab(options: argparse.Namespace) -> AbstractContextManager[lab.Lab]:
             label = f"{node.name} kernel"
             node.on_kernel_output = output.labelled(sys.stderr.buffer, label)
 
-    return lab.start(lab_spec(options), show_messages)
+    return debugging.start_lab(options, lab_spec(options), show_messages)
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
