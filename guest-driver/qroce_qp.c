@@ -360,6 +360,9 @@ int qroce_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	int err = qroce_qp_group(ibqp, QROCE_CMD_DETACH_GROUP, gid);
 
-	/* A halted device has no groups, and the QP must be destroyable. */
-	return err == -EIO ? 0 : err;
+	/*
+	 * The QP cannot be destroyed until each attachment is undone. A halted
+	 * device has no groups, and those that differ only in @lid are one.
+	 */
+	return err == -EIO || err == -EINVAL ? 0 : err;
 }

@@ -2,7 +2,9 @@
 /* Datagrams: their addresses, header area, losses and multicast. */
 #include "end.h"
 
+#include <net/if.h>
 #include <netinet/ip.h>
+#include <sys/mman.h>
 
 #define UD .type = IBV_QPT_UD
 #define LENGTH 100
@@ -151,9 +153,28 @@ typedef struct Group {
 } Group;
 
 static const Group groups[] = {
-    { "/qroce/multicast/ipv4", IPV4, "::ffff:239.1.2." },
-    { "/qroce/multicast/ipv6", IPV6, "ff0e::1:" },
+    { "/any/multicast/ipv4", IPV4, "::ffff:239.1.2." },
+    { "/any/multicast/ipv6", IPV6, "ff0e::1:" },
 };
+
+/* rxe leaves this to the program, and hears nothing without it. */
+static void join_ip_group(const union ibv_gid *gid)
+{
+    struct group_req request = { .gr_interface = if_nametoindex("eth0") };
+    struct sockaddr_in6 *ipv6 = (void *)&request.gr_group;
+    struct sockaddr_in *ipv4 = (void *)&request.gr_group;
+    bool is_ipv4 = gid->raw[0] != 0xff;
+
+    request.gr_group.ss_family = is_ipv4 ? AF_INET : AF_INET6;
+    if (is_ipv4) {
+        memcpy(&ipv4->sin_addr, gid->raw + 12, sizeof(ipv4->sin_addr));
+    } else {
+        memcpy(&ipv6->sin6_addr, gid, sizeof(*gid));
+    }
+    assert_ok(setsockopt(socket(request.gr_group.ss_family, SOCK_DGRAM, 0),
+                         is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP,
+                         &request, sizeof(request)));
+}
 
 /* Each member gets a copy, until it leaves. */
 static void multicast(const void *row)
@@ -167,6 +188,9 @@ static void multicast(const void *row)
         if (is_responder()) {
             assert_ok(ibv_attach_mcast(members[i]->qp, &gid, 0));
         }
+    }
+    if (is_responder() && !members[0]->is_qroce) {
+        join_ip_group(&gid);
     }
     for (int count = 2; count > 0; count--) {
         for (int i = 0; i < 2; i++) {
@@ -192,3 +216,32 @@ static void multicast(const void *row)
 }
 
 CASE_TABLE(groups, multicast)
+
+/* The kernel counts two attachments, although a LID means nothing on RoCE. */
+CASE("/local/multicast/joined-under-two-lids", two_lids)
+{
+    End *end = end_new(OPTIONS(UD));
+    union ibv_gid gid = subnet_gid(groups[0].group, 3);
+
+    assert_ok(ibv_attach_mcast(end->qp, &gid, 0xc001));
+    assert_ok(ibv_attach_mcast(end->qp, &gid, 0xc002));
+    assert_ok(ibv_detach_mcast(end->qp, &gid, 0xc001));
+    assert_ok(ibv_detach_mcast(end->qp, &gid, 0xc002));
+    g_assert_cmpint(ibv_detach_mcast(end->qp, &gid, 0xc002), ==, EINVAL);
+    assert_ok(ibv_destroy_qp(end->qp));
+}
+
+CASE("/local/datagram/sent-from-on-demand-memory", from_on_demand)
+{
+    End *end = end_new(OPTIONS(UD));
+    void *memory = memcpy(map_memory(PAGE, MAP_PRIVATE, -1), pattern(0), PAGE);
+    struct ibv_mr *mr =
+        MUST(ibv_reg_mr(end->pd, memory, PAGE, IBV_ACCESS_ON_DEMAND));
+
+    receive(end, 0, GRH_SIZE + PAGE);
+    post(end, IBV_WR_SEND, { (uint8_t *)memory - end->memory, PAGE },
+         .lkey = mr->lkey);
+    expect_sent(end);
+    expect_received(end);
+    g_assert_cmpmem(end->memory + GRH_SIZE, PAGE, pattern(0), PAGE);
+}

@@ -3,10 +3,12 @@
 #include "end.h"
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "qroce_hw.h"
 
+#define PROCESSES 8
 #define THREADS 4
 #define POSTS_PER_THREAD 3000
 
@@ -33,6 +35,66 @@ CASE("/local/process/fork", fork_safety)
         assert_child_succeeds(child);
         transfer(end, IBV_WR_RDMA_READ, 50000, 0);
     }
+}
+
+CASE("/local/process/many-at-once", many_at_once)
+{
+    pid_t children[PROCESSES];
+
+    for (int i = 0; i < PROCESSES; i++) {
+        children[i] = fork();
+        if (!children[i]) {
+            End *end = end_new(OPTIONS(.size = 16 * KIB));
+
+            for (int round = 0; round < 10; round++) {
+                transfer(end, IBV_WR_SEND, 5000 + i, 0);
+            }
+            _exit(0);
+        }
+    }
+    for (int i = 0; i < PROCESSES; i++) {
+        assert_child_succeeds(children[i]);
+    }
+}
+
+/* With objects that hold each other, and requests that wait for pages. */
+static void G_GNUC_NORETURN die_in_the_midst_of_work(void)
+{
+    End *member = end_new(OPTIONS(.type = IBV_QPT_UD, .memory = MEMORY_DEVICE));
+    End *end = end_new(OPTIONS(.type = IBV_QPT_XRC_SEND, .size = 32 * MIB,
+                               .memory = MEMORY_ON_DEMAND,
+                               .extra_access = IBV_ACCESS_MW_BIND));
+    union ibv_gid group = subnet_gid("ff0e::1:", 3);
+    struct ibv_mw_bind bind = {
+        .bind_info = { end->mr, end->local.iova, PAGE, REMOTE_ACCESS },
+    };
+
+    assert_ok(ibv_attach_mcast(member->qp, &group, 0xc001));
+    assert_ok(ibv_attach_mcast(member->qp, &group, 0xc002));
+    assert_ok(ibv_bind_mw(end->qp, MUST(ibv_alloc_mw(end->pd, IBV_MW_TYPE_1)),
+                          &bind));
+    post(end, IBV_WR_RDMA_WRITE, { 0, 16 * MIB }, 16 * MIB);
+    raise(SIGKILL);
+    g_assert_not_reached();
+}
+
+CASE("/local/process/killed-leaves-nothing", killed)
+{
+    pid_t child;
+    int status;
+
+    shell("rdma resource >/tmp/resources");
+    child = fork();
+    if (!child) {
+        die_in_the_midst_of_work();
+    }
+    g_assert_cmpint(waitpid(child, &status, 0), ==, child);
+    g_assert_cmpint(status, ==, SIGKILL);
+    /* A page fault in progress may be the last to let go of the process. */
+    shell("timeout %d sh -c 'until rdma resource | diff /tmp/resources - >&2;"
+          "do sleep 0.1; done'",
+          PATIENCE_US / G_USEC_PER_SEC);
+    transfer(end_new(OPTIONS()), IBV_WR_SEND, 5000, 0);
 }
 
 static int completions[THREADS * POSTS_PER_THREAD];
