@@ -180,6 +180,44 @@ struct ib_mr *qroce_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm,
 	return qroce_create_mr(pd, QROCE_KEY_DEVICE_MEMORY, &region);
 }
 
+static int qroce_modify_key(struct ib_mr *ibmr, struct ib_pd *pd,
+			    const struct qroce_region *region)
+{
+	struct qroce_cmd_key cmd =
+		qroce_describe_key(QROCE_KEY_REGION, pd, region);
+
+	return qroce_cmd(to_qdev(pd->device), QROCE_CMD_MODIFY_KEY, ibmr->lkey,
+			 &cmd, sizeof(cmd));
+}
+
+/*
+ * The core destroys @old afterwards, and cannot cope if that fails. So it is
+ * emptied here: that is refused if it has windows, and lets none be bound.
+ */
+static struct ib_mr *qroce_replace_mr(struct ib_mr *old, u64 start, u64 length,
+				      u64 iova, int access, struct ib_pd *pd)
+{
+	const struct qroce_region empty = {};
+	struct ib_mr *new;
+	int err;
+
+	new = qroce_reg_user_mr(pd, start, length, iova, access, NULL);
+	if (IS_ERR(new))
+		return new;
+
+	/* As the core sets them for a first registration. */
+	new->device = pd->device;
+	new->iova = iova;
+	new->length = length;
+
+	err = qroce_modify_key(old, pd, &empty);
+	if (err) {
+		qroce_dereg_mr(new, NULL);
+		return ERR_PTR(err);
+	}
+	return new;
+}
+
 /* The region keeps its key, unless either form of it is paged on demand. */
 struct ib_mr *qroce_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 				  u64 length, u64 iova, int access,
@@ -188,7 +226,6 @@ struct ib_mr *qroce_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 	struct qroce_region *old = &to_qmr(ibmr)->region, new;
 	struct qroce_dev *dev = to_qdev(ibmr->device);
 	bool new_pages = flags & IB_MR_REREG_TRANS;
-	struct qroce_cmd_key cmd;
 	int err;
 
 	if (!(flags & IB_MR_REREG_ACCESS))
@@ -206,8 +243,7 @@ struct ib_mr *qroce_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 	}
 
 	if ((access | old->access) & IB_ACCESS_ON_DEMAND)
-		return qroce_reg_user_mr(pd, start, length, iova, access,
-					 udata);
+		return qroce_replace_mr(ibmr, start, length, iova, access, pd);
 
 	new = qroce_new_region(iova, length, access);
 	if (new_pages) {
@@ -219,9 +255,7 @@ struct ib_mr *qroce_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 		new.map = old->map;
 	}
 
-	cmd = qroce_describe_key(QROCE_KEY_REGION, pd, &new);
-	err = qroce_cmd(dev, QROCE_CMD_MODIFY_KEY, ibmr->lkey, &cmd,
-			sizeof(cmd));
+	err = qroce_modify_key(ibmr, pd, &new);
 	if (!err)
 		swap(*old, new);
 	if (new_pages)

@@ -83,8 +83,8 @@ static const WindowCase windows[] = {
     { "/any/window/2/invalidated-locally", 2, INVALIDATE_LOCALLY },
     { "/any/window/2/invalidated-remotely", 2, INVALIDATE_REMOTELY },
     { "/any/window/2/other-qp", 2, USE_OTHER_QP },
-    { "/qroce/window/2/wr-api-locally", 2, INVALIDATE_LOCALLY, true },
-    { "/qroce/window/2/wr-api-remotely", 2, INVALIDATE_REMOTELY, true },
+    { "/any/window/2/wr-api-locally", 2, INVALIDATE_LOCALLY, true },
+    { "/any/window/2/wr-api-remotely", 2, INVALIDATE_REMOTELY, true },
 };
 
 static void invalidate_remotely(End *end, uint32_t rkey)
@@ -189,16 +189,56 @@ CASE("/local/window/on-uc", window_on_uc)
     transfer(end, IBV_WR_SEND, 100, 0);
 }
 
+/* Bound by ibv_wr_bind_mw(); its first byte has address 0. */
+CASE("/local/window/zero-based", zero_based)
+{
+    End *end =
+        end_new(OPTIONS(.extra_access = IBV_ACCESS_MW_BIND, .wr_api = true));
+    struct ibv_mw *mw = MUST(ibv_alloc_mw(end->pd, IBV_MW_TYPE_2));
+    struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
+    struct ibv_mw_bind_info info = { end->mr, end->local.iova + PAGE, PAGE,
+                                     REMOTE_ACCESS | IBV_ACCESS_ZERO_BASED };
+    const uint64_t added = 5;
+
+    end->remote.iova = 0;
+    end->remote.rkey = ibv_inc_rkey(mw->rkey);
+    ibv_wr_start(qp);
+    qp->wr_flags = IBV_SEND_SIGNALED;
+    ibv_wr_bind_mw(qp, mw, end->remote.rkey, &info);
+    assert_ok(ibv_wr_complete(qp));
+    expect_sent(end);
+
+    post(end, IBV_WR_ATOMIC_FETCH_AND_ADD, { 0, 8 }, 16, .compare_add = added);
+    expect_sent(end);
+    post(end, IBV_WR_RDMA_READ, { 0, 8 }, 16);
+    expect_sent(end);
+    end_expect(end, SPAN(PAGE + 16, 8), &added);
+    end_expect(end, SPAN(0, 8), &added);
+    assert_memory(end);
+}
+
+static int change_access(End *end, int access)
+{
+    return ibv_rereg_mr(end->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+                        access);
+}
+
 CASE("/local/window/holds-its-region", holds_region)
 {
-    End *end = end_new(OPTIONS(.extra_access = IBV_ACCESS_MW_BIND));
-    struct ibv_mw *mw = MUST(ibv_alloc_mw(end->pd, IBV_MW_TYPE_1));
+    for (Memory memory = 0; memory <= MEMORY_ON_DEMAND;
+         memory += MEMORY_ON_DEMAND) {
+        End *end = end_new(
+            OPTIONS(.extra_access = IBV_ACCESS_MW_BIND, .memory = memory));
+        struct ibv_mw *mw = MUST(ibv_alloc_mw(end->pd, IBV_MW_TYPE_1));
 
-    bind_window(end, mw, WINDOW, REMOTE_ACCESS, IBV_WC_SUCCESS);
-    g_assert_cmpint(ibv_dereg_mr(end->mr), ==, EBUSY);
-    transfer(end, IBV_WR_RDMA_WRITE, 5000, 0);
-    assert_ok(ibv_dealloc_mw(mw));
-    assert_ok(ibv_dereg_mr(end->mr));
+        bind_window(end, mw, WINDOW, REMOTE_ACCESS, IBV_WC_SUCCESS);
+        g_assert_cmpint(ibv_dereg_mr(end->mr), ==, EBUSY);
+        g_assert_cmpint(change_access(end, 0), ==, IBV_REREG_MR_ERR_CMD);
+        g_assert_cmpint(errno, ==, EBUSY);
+        transfer(end, IBV_WR_RDMA_WRITE, 5000, 0);
+        assert_ok(ibv_dealloc_mw(mw));
+        assert_ok(ibv_dereg_mr(end->mr));
+    }
 }
 
 static void reregister(End *end, int change, struct ibv_pd *pd, int access,
@@ -390,6 +430,61 @@ CASE("/qroce/on-demand/page-cannot-be-had", page_cannot_be_had)
     assert_ok(munmap(end->memory, PAGE));
     post(end, IBV_WR_SEND, { 0, 8 });
     expect(end->send_cq, IBV_WC_LOC_PROT_ERR);
+}
+
+static void use_with_new_access(End *end, int access)
+{
+    assert_ok(change_access(end, FULL_ACCESS | access));
+    end->remote.rkey = end->mr->rkey;
+    transfer(end, IBV_WR_RDMA_WRITE, 50000, 0);
+}
+
+CASE("/local/on-demand/reregister", reregister_on_demand)
+{
+    End *end = end_new(OPTIONS());
+    End *implicit = end_new(OPTIONS(.memory = MEMORY_IMPLICIT));
+
+    use_with_new_access(end, IBV_ACCESS_ON_DEMAND);
+    use_with_new_access(end, 0);
+    use_with_new_access(implicit, IBV_ACCESS_ON_DEMAND | IBV_ACCESS_MW_BIND);
+    use_with_new_access(implicit, IBV_ACCESS_ON_DEMAND);
+}
+
+/* Each message is longer than what one fault brings in. */
+CASE("/local/on-demand/long-messages", long_messages)
+{
+    enum {
+        LENGTH = 9 * MIB
+    };
+
+    for (Memory memory = MEMORY_ON_DEMAND; memory <= MEMORY_IMPLICIT;
+         memory++) {
+        End *end = end_new(OPTIONS(.memory = memory, .size = 3 * LENGTH));
+
+        for (size_t at = 0; at < LENGTH; at += PAGE) {
+            *(size_t *)(end->memory + at) = ~at;
+        }
+        post(end, IBV_WR_RDMA_WRITE, { 0, LENGTH }, LENGTH);
+        post(end, IBV_WR_RDMA_READ, { 2 * LENGTH, LENGTH }, LENGTH);
+        expect_sent(end);
+        expect_sent(end);
+        for (size_t at = 0; at < LENGTH; at += PAGE) {
+            g_assert_cmphex(*(size_t *)(end->memory + 2 * LENGTH + at), ==,
+                            ~at);
+        }
+    }
+}
+
+CASE("/local/on-demand/huge-pages", on_demand_huge_pages)
+{
+    End *end = end_new(
+        OPTIONS(.memory = MEMORY_HUGE, .size = HUGE_PAGE,
+                .extra_access = IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB));
+
+    transfer(end, IBV_WR_RDMA_WRITE, 50000, 0);
+    assert_ok(madvise(end->memory, HUGE_PAGE, MADV_DONTNEED));
+    memset(end->model, 0, HUGE_PAGE);
+    transfer(end, IBV_WR_RDMA_READ, 50000, 0);
 }
 
 static int advise(End *end, Span span)
