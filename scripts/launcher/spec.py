@@ -13,6 +13,13 @@ MAX_NODES = 254
 DEFAULT_MEMORY_MIB = 512
 
 
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise LauncherError("the current folder has been removed") from None
+
+
 @dataclass(frozen=True)
 class LabSpec:
     # One entry for each node.
@@ -21,7 +28,7 @@ class LabSpec:
     link: str = "fabric"
     packages: tuple[str, ...] = ()
     memory_mib: int = DEFAULT_MEMORY_MIB
-    share: Path = field(default_factory=Path.cwd)
+    share: Path = field(default_factory=_current_folder)
     qemu_arguments: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 from launcher.cli import make_parser
 from launcher.commands.options import command, lab_spec
+from launcher.errors import LauncherError
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,13 @@ def test_refusal(qroce, tmp_path, line, message):
     assert message in result.stderr
     assert "Traceback" not in result.stderr
     assert not cache.exists()
+
+
+def test_removed_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    with pytest.raises(LauncherError, match="current folder"):
+        lab_spec(make_parser().parse_args(["run", "true"]))
 
 
 def test_qemu_gets_every_argument(qroce):
