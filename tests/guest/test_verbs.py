@@ -16,11 +16,13 @@ PROGRAM = "verbs-tests"
 # Longer than the harness gives a case.
 SECONDS = 300
 TWO_CPUS = ("-smp", "2,maxcpus=2")
+# Programs' pages then have bus addresses that need more than 32 bits.
+HIGH_RAM = ("-machine", "max-ram-below-4g=256M")
 
 # Each lab, and its kinds of case (see harness.h). node0 is the requester.
 LABS = {
     "alone": (
-        dict(ALONE, qemu_arguments=TWO_CPUS),
+        dict(ALONE, qemu_arguments=TWO_CPUS + HIGH_RAM),
         ("/local", "/any", "/qroce", "/final"),
     ),
     "fabric": (FABRIC, ("/any", "/qroce")),

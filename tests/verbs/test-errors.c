@@ -303,7 +303,7 @@ CASE("/qroce/error/peer-is-gone", peer_is_gone)
 }
 
 /* It answers nothing, so the requester never knows. */
-CASE("/qroce/error/uc-drops-a-bad-write", uc_drops)
+CASE("/any/error/uc-drops-a-bad-write", uc_drops)
 {
     End *end = end_new(OPTIONS(.type = IBV_QPT_UC, .size = SIZE));
 

@@ -13,7 +13,7 @@ typedef struct Atomic {
 
 static const Atomic atomics[] = {
     { "/any/atomic/values", {} },
-    { "/qroce/atomic/wr-api", { .wr_api = true } },
+    { "/any/atomic/wr-api", { .wr_api = true } },
     { "/qroce/atomic/xrc", { .type = IBV_QPT_XRC_SEND } },
     { "/qroce/atomic/on-demand", { .memory = MEMORY_ON_DEMAND } },
     { "/qroce/atomic/device-memory", { .memory = MEMORY_DEVICE } },

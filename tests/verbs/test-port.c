@@ -25,6 +25,7 @@ CASE("/local/port/gid-comes-and-goes", gid_comes_and_goes)
 
     shell("ip address del 203.0.113.%d/24 dev eth0", node_number());
     expect_event(watcher, IBV_EVENT_GID_CHANGE, NULL);
+    assert_no_event(watcher);
     g_assert_cmpint(find_gid(watcher, &end->local.gid), ==, -1);
     g_assert_null(ibv_create_ah(end->pd, &path));
 }
@@ -79,6 +80,24 @@ CASE("/final/port-down-and-up", port_down_and_up)
     expect_port_event(end, IBV_EVENT_PORT_ACTIVE);
     end_connect(end);
     transfer(end, IBV_WR_SEND, 5000, 0);
+}
+
+/* Without bus mastering, the device cannot fetch its next command. */
+CASE("/final/device-fails", device_fails)
+{
+    End *end = end_new(OPTIONS());
+
+    shell("printf '\\2' | dd of=%s/device/config bs=1 seek=4 conv=notrunc",
+          end->context->device->ibdev_path);
+    for (int i = 0; i < 2; i++) {
+        assert_refused(ibv_create_cq(end->context, 1, NULL, NULL, 0), EIO);
+    }
+    /* The kernel delivers these two in either order. */
+    g_assert_cmphex(1 << wait_for_event(end).event_type |
+                        1 << wait_for_event(end).event_type,
+                    ==, 1 << IBV_EVENT_PORT_ERR | 1 << IBV_EVENT_DEVICE_FATAL);
+    assert_no_event(end);
+    assert_ok(ibv_destroy_qp(end->qp));
 }
 
 /* What is still mapped stays harmless, and the context can be closed. */
