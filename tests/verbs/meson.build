@@ -1,11 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Runs in guests, started by tests/guest/test_verbs.py.
-executable(
-  'verbs-tests',
+harness = declare_dependency(
+  compile_args: ['-Wno-missing-field-initializers'],
+  dependencies: [dependency('glib-2.0'), dependency('libibverbs')],
+  include_directories: include_directories(
+    '../../guest-driver',
+    '../../hw-model/include',
+  ),
+)
+ends = static_library(
+  'ends',
   'end-memory.c',
   'end-work.c',
   'end.c',
   'harness.c',
+  dependencies: harness,
+)
+
+# Gives the debugging tools something to report.
+executable(
+  'provoke',
+  'provoke-faults.c',
+  'provoke-mistakes.c',
+  dependencies: harness,
+  link_with: ends,
+)
+
+# Runs in guests, started by tests/guest/test_verbs.py.
+executable(
+  'verbs-tests',
   'test-completions.c',
   'test-datagrams.c',
   'test-errors.c',
@@ -19,10 +41,6 @@ executable(
   'test-shared-queues.c',
   'test-transfers.c',
   'test-versions.c',
-  c_args: ['-Wno-missing-field-initializers'],
-  include_directories: include_directories(
-    '../../guest-driver',
-    '../../hw-model/include',
-  ),
-  dependencies: [dependency('glib-2.0'), dependency('libibverbs')],
+  dependencies: harness,
+  link_with: ends,
 )
