@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Answer qroce-barrier and qroce-wait for jobs that were started together."""
+"""Answer qroce-barrier, -wait and -rsh for jobs that were started together."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from .node import Job
@@ -26,26 +27,30 @@ class Rendezvous:
             case ["barrier", *_]:
                 reply("takes no arguments")
             case ["wait", node, port]:
-                self._wait(node, port, reply)
+                if server := self._find(node, reply):
+                    self._wait(server, port, reply)
+            case ["rsh", *node, script]:
+                if peer := self._find(" ".join(node), reply):
+                    _remote_shell(asker, peer, script, reply)
             case _:
                 reply("usage: qroce-wait NODE PORT")
         self._settle()
 
-    def _wait(self, node: str, port: str, reply: Reply) -> None:
-        servers = [
-            job
-            for job in self._jobs
-            if node.lower() in (job.node.name, str(job.node.index))
-        ]
-        if not servers:
-            reply(f"no node is named {node}")
-        elif not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
+    def _find(self, node: str, reply: Reply) -> Job | None:
+        for job in self._jobs:
+            if node.lower() in (job.node.name, str(job.node.index)):
+                return job
+        reply(f"no node is named {node}")
+        return None
+
+    def _wait(self, server: Job, port: str, reply: Reply) -> None:
+        if not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
             reply(f"{port} is not a port number")
-        else:
-            argv = ["/usr/libexec/qroce/await-listener", str(int(port))]
-            probe = servers[0].node.start(argv)
-            probe.on_exit.append(self._settle)
-            self._probes[probe] = (servers[0], reply)
+            return
+        argv = ["/usr/libexec/qroce/await-listener", str(int(port))]
+        probe = server.node.start(argv)
+        probe.on_exit.append(self._settle)
+        self._probes[probe] = (server, reply)
 
     def _settle(self) -> None:
         """Answer whoever need not, or cannot usefully, wait any longer."""
@@ -67,3 +72,20 @@ class Rendezvous:
             else:
                 continue
             del self._probes[probe]
+
+
+def _remote_shell(asker: Job, peer: Job, script: str, reply: Reply) -> None:
+    """Run the asker's file `script` as a part of the job `peer`."""
+
+    def start() -> None:
+        command = os.fsdecode(bytes(reader.output))
+        argv = ["env", f"QROCE_JOB={peer.id}", "bash", "-c", "--", command]
+        sinks = [s or peer.output.extend for s in (peer.on_stdout, peer.on_stderr)]
+        shell = peer.node.start(argv, *sinks)
+        shell.on_exit.append(lambda: ended(shell.status))
+
+    def ended(status: int | None) -> None:
+        reply(f"status {status} on {peer.node.name}" if status else "")
+
+    reader = asker.node.start(["sh", "-c", 'cat "$0" && rm "$0"', script])
+    reader.on_exit.append(start)
