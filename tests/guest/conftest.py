@@ -2,7 +2,6 @@
 """Fixtures that boot labs. Subfolders are suites of their own, and get these too."""
 
 import os
-import re
 import shutil
 from contextlib import ExitStack
 
@@ -12,10 +11,11 @@ from launcher import lab as labs
 from launcher import programs
 from launcher.spec import LabSpec
 
-pytest.register_assert_rewrite("support", "stock")
+pytest.register_assert_rewrite("support", "stock", "workloads")
+
+from support import KERNEL_COMPLAINT  # noqa: E402
 
 LABS_KEPT_BOOTED = 4
-KERNEL_COMPLAINT = re.compile(r"\b(WARNING|BUG|UBSAN): |Call Trace:")
 FAILED = pytest.StashKey[bool]()
 USED = pytest.StashKey[list]()
 

@@ -4,6 +4,7 @@
 import re
 
 TIMEOUT = 120
+KERNEL_COMPLAINT = re.compile(r"\b(WARNING|BUG|UBSAN): |Call Trace:")
 
 # Keyword arguments for the `shared_lab` and `private_lab` fixtures.
 FABRIC = dict(rdma=("qroce", "qroce"), link="fabric")

@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck shell=bash
+# An NFS server on node0, and its client.
+
+# shellcheck source=storage.sh
+. "$(dirname "${BASH_SOURCE[0]}")/storage.sh"
+
+NFS_PORT=20049
+
+# Export /srv.
+nfs_serve() {
+    modprobe -a nfsd rpcrdma
+    mkdir -p /run/rpcbind
+    mount -t tmpfs export /srv
+    mount -t nfsd nfsd /proc/fs/nfsd
+    rpcbind
+    exportfs -o rw,fsid=0,insecure,no_root_squash '*:/srv'
+    rpc.mountd
+    nfs_start
+    # A new server has no former clients to wait for.
+    echo Y >/proc/fs/nfsd/v4_end_grace
+}
+
+nfs_start() {
+    rpc.nfsd --rdma=$NFS_PORT --grace-time=10 4
+}
+
+# nfs_mount VERSION: mount the export on /media.
+nfs_mount() {
+    # Version 4 names folders from the export that has fsid=0.
+    local folder=/
+    [ "$1" != 3 ] || folder=/srv
+    qroce-wait node0 $NFS_PORT
+    mount -t nfs -o "vers=$1,proto=rdma,port=$NFS_PORT,nolock" "node0:$folder" /media
+}
