@@ -74,6 +74,7 @@ const char *qroce_command_name(unsigned opcode)
 static QroceCmdStatus execute(QroceEngine *e, struct qroce_cmd *cmd)
 {
     unsigned opcode = le16toh(cmd->opcode);
+    uint32_t handle = le32toh(cmd->handle);
     QroceCmdStatus status;
 
     if (!qroce_command_name(opcode)) {
@@ -85,10 +86,11 @@ static QroceCmdStatus execute(QroceEngine *e, struct qroce_cmd *cmd)
                  QROCE_CMD_LIMIT :
                  commands[opcode].run(e, cmd);
     if (status != QROCE_CMD_OK) {
-        qroce_report(e, QROCE_COUNTER_BAD_COMMANDS, "%s %s",
+        /* A precision of 0 prints nothing for the handle 0. */
+        qroce_report(e, QROCE_COUNTER_BAD_COMMANDS, "%s %s%s%.0u",
                      e->injection.commands_hang ? "will never answer" :
                                                   "refused",
-                     commands[opcode].name);
+                     commands[opcode].name, handle ? " on " : "", handle);
     }
     return status;
 }

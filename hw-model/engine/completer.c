@@ -3,14 +3,13 @@
 #include "engine.h"
 
 #define TIMEOUT_UNIT 4096LL
-#define UNLIMITED_RNR_RETRIES 7
 /* How long a retry lasts when the link cannot say that the peer is silent. */
 #define RETRY_FLOOR (1000 * QROCE_MS)
 /* Enough doublings to take the shortest time-out to that floor. */
 #define MAX_BACKOFF 20
 
 /* From code 2 on, the delays alternate between 2^n and 1.5 * 2^n times 10us. */
-static int64_t rnr_delay(unsigned code)
+int64_t qroce_rnr_delay(unsigned code)
 {
     code = code ? code : 32;
     if (code == 1) {
@@ -62,6 +61,15 @@ static void go_back(QroceEngine *e, QroceQp *qp)
     qroce_sched_wake(e, qp);
 }
 
+/* What may be why the peer does not answer. */
+static const char *link_hint(const QroceEngine *e)
+{
+    if (!qroce_port_connected(e)) {
+        return "; the link is down";
+    }
+    return e->injection.rules ? "; faults are being injected" : "";
+}
+
 static void explain_retries(QroceEngine *e, const QroceQp *qp, const char *why)
 {
     const QroceRequester *req = &qp->req;
@@ -75,7 +83,7 @@ static void explain_retries(QroceEngine *e, const QroceQp *qp, const char *why)
     } else {
         qroce_set_cause(e, "QP %u at %s %s PSN %u in %u tries%s",
                         qp->attr.dest_qpn, peer.text, why, psn, req->retries,
-                        qroce_port_connected(e) ? "" : "; the link is down");
+                        link_hint(e));
     }
 }
 
@@ -204,10 +212,12 @@ static void receive_rnr(QroceEngine *e, QroceQp *qp, unsigned code)
         return;
     }
     qroce_count(e, QROCE_COUNTER_RNR_NAKS);
-    if (qp->attr.rnr_retry != UNLIMITED_RNR_RETRIES &&
+    if (qp->attr.rnr_retry != QROCE_UNLIMITED_RNR_RETRIES &&
         req->rnr_retries++ >= qp->attr.rnr_retry) {
-        qroce_set_cause(e, "QP %u had no receive posted in %u tries",
-                        qp->attr.dest_qpn, req->rnr_retries);
+        qroce_set_cause(e, "QP %u at %s had no receive posted in %u tries",
+                        qp->attr.dest_qpn,
+                        qroce_gid_text(qp->attr.av.dgid).text,
+                        req->rnr_retries);
         fail_oldest(e, qp, QROCE_WC_RNR_RETRY_EXC);
         return;
     }
@@ -216,7 +226,32 @@ static void receive_rnr(QroceEngine *e, QroceQp *qp, unsigned code)
     req->backoff = 0;
     req->rnr_wait = true;
     req->rnr_seen = true;
-    qroce_timer_start(e, &req->timer, rnr_delay(code));
+    qroce_timer_start(e, &req->timer, qroce_rnr_delay(code));
+}
+
+/* A NAK has only a code, so this tells what the peer was asked for. */
+static void explain_nak(QroceEngine *e, QroceQp *qp, const char *meaning,
+                        bool with_mtu)
+{
+    QroceRequester *req = &qp->req;
+    const QroceWork *work = qroce_work_at(req, req->completed);
+    const struct qroce_send_wqe *wqe = &req->sink.wqe.header;
+    g_autoptr(GString) asked = g_string_new(NULL);
+
+    if (qroce_work_info(work->opcode)->wc_opcode != QROCE_WC_SEND &&
+        qroce_work_load(e, qp, &req->sink, req->completed) ==
+            QROCE_WC_SUCCESS) {
+        g_string_printf(asked, " at 0x%" PRIx64 " with key 0x%x",
+                        (uint64_t)le64toh(wqe->rdma.addr),
+                        le32toh(wqe->rdma.key));
+    }
+    if (with_mtu) {
+        g_string_append_printf(asked, ", sent with a path MTU of %u",
+                               1U << qroce_mtu_shift(qp->attr.mtu));
+    }
+    qroce_set_cause(e, "QP %u at %s reports %s for its %u bytes%s",
+                    qp->attr.dest_qpn, qroce_gid_text(qp->attr.av.dgid).text,
+                    meaning, work->length, asked->str);
 }
 
 static void receive_nak(QroceEngine *e, QroceQp *qp, uint8_t syndrome)
@@ -237,8 +272,7 @@ static void receive_nak(QroceEngine *e, QroceQp *qp, uint8_t syndrome)
         recover(e, qp, QROCE_COUNTER_SEQUENCE_NAKS);
     } else if ((syndrome & QROCE_AETH_KIND) == QROCE_AETH_NAK &&
                code < G_N_ELEMENTS(naks)) {
-        qroce_set_cause(e, "QP %u reports %s", qp->attr.dest_qpn,
-                        naks[code].meaning);
+        explain_nak(e, qp, naks[code].meaning, syndrome == QROCE_NAK_INVALID);
         fail_oldest(e, qp, naks[code].status);
     } else {
         qroce_set_cause(e, "the peer sent the unknown syndrome 0x%x", syndrome);

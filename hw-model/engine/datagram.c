@@ -23,6 +23,8 @@ static bool place(QroceEngine *e, QroceQp *qp, const uint8_t *head,
         if (status != QROCE_WC_LOC_LEN) {
             qroce_qp_fail(e, qp);
         }
+    } else if (status == QROCE_WC_ABSENT) {
+        qroce_report_absent(e, qp);
     }
     return status == QROCE_WC_SUCCESS;
 }

@@ -33,6 +33,7 @@ static void init_state(QroceEngine *e)
     qroce_log_reset(e);
     qroce_injection_reset(e);
     g_queue_clear(&e->strict.held);
+    g_queue_init(&e->strict.busy);
     e->strict.timer = (QroceTimer){ 0 };
 }
 

@@ -28,8 +28,15 @@ void qroce_report_failure(QroceEngine *e, const QroceQp *qp, const char *opcode,
                           uint64_t wr_id, uint8_t status, bool receive);
 /* Reports the cause, and stops the device until it is reset. */
 void qroce_fatal(QroceEngine *e);
-/* True once, when resending has not helped a packet that is dropped. */
-bool qroce_stray_persists(QroceStray *stray, const QrocePacket *pkt);
+/* Whether packets like this one, which is dropped, are more than just late. */
+bool qroce_stray_persists(QroceEngine *e, QroceStray *stray,
+                          const QrocePacket *pkt);
+/* An RNR NAK is owed for lack of a receive. Reported if the sender gives up. */
+void qroce_turn_away(QroceEngine *e, QroceQp *qp);
+/* The QP is about to be reset or destroyed. */
+void qroce_turn_away_end(QroceEngine *e, QroceQp *qp);
+/* Reports a message that is lost for good, as a page is not there yet. */
+void qroce_report_absent(QroceEngine *e, const QroceQp *qp);
 void qroce_log_reset(QroceEngine *e);
 /* NULL if there is no such status. */
 const char *qroce_status_name(unsigned status);
@@ -310,7 +317,9 @@ static inline unsigned qroce_mtu_shift(uint8_t mtu)
 /* ingress.c */
 
 void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length);
-/* The same, for a frame that is past the injected faults. */
+/* For a frame that arrives while the device takes none. */
+void qroce_ingress_discard(QroceEngine *e, const uint8_t *data, size_t length);
+/* As qroce_ingress(), for a frame that is past the injected faults. */
 void qroce_ingress_frame(QroceEngine *e, const uint8_t *data, size_t length);
 /* Gives a sent frame to the local groups and flows that want it. */
 void qroce_ingress_echo(QroceEngine *e, const QroceOutgoing *out);
@@ -346,6 +355,9 @@ void qroce_srq_fail(QroceEngine *e, QroceSrq *srq);
 
 bool qroce_recv_queue_init(QroceEngine *e, QroceQueue *queue,
                            const struct qroce_queue_desc *desc);
+/* Copies and checks an entry, or sets the cause. */
+bool qroce_receive_read(QroceEngine *e, const QroceQueue *queue, uint32_t index,
+                        QroceReceive *receive);
 /* Holds a receive from @srq or the QP's own queue. The QP may fail instead. */
 bool qroce_receive_take(QroceEngine *e, QroceQp *qp, QroceSrq *srq);
 /* Whether it has room for a message this long. If not, sets the cause. */
@@ -465,7 +477,9 @@ QroceStep qroce_requester_step(QroceEngine *e, QroceQp *qp);
 #define QROCE_WINDOW_UNIT 16
 #define QROCE_MIN_WINDOW 16
 #define QROCE_MAX_WINDOW 1024
+#define QROCE_UNLIMITED_RNR_RETRIES 7
 
+int64_t qroce_rnr_delay(unsigned code);
 void qroce_completer_receive(QroceEngine *e, QroceQp *qp,
                              const QrocePacket *pkt);
 void qroce_completer_start_timer(QroceEngine *e, QroceQp *qp);
@@ -509,7 +523,7 @@ static inline bool qroce_may_send(QroceEngine *e, QroceQp *qp)
 /* strict.c: all but the last are only called in strict mode. */
 
 void qroce_strict_doorbell(QroceEngine *e, QroceQp *qp);
-bool qroce_strict_may_start(const QroceQp *qp);
+bool qroce_strict_may_start(QroceEngine *e, QroceQp *qp);
 /* The guest is looking for completions, so nothing is held back any more. */
 void qroce_strict_release(QroceEngine *e);
 /* The oldest request is about to complete. */

@@ -44,6 +44,16 @@ static bool drop(QroceEngine *e, const QroceFrame *frame,
     return false;
 }
 
+/* The same, for one whose headers have been read. */
+static bool drop_packet(QroceEngine *e, const QroceFrame *frame,
+                        const QrocePacket *pkt, enum qroce_counter counter)
+{
+    qroce_report(e, counter, "dropped a packet from %s (%s, PSN %u, for QP %u)",
+                 qroce_gid_text(frame->sgid).text, qroce_packet_name(pkt),
+                 pkt->psn, pkt->dest_qpn);
+    return false;
+}
+
 static bool check_packet(QroceEngine *e, const QroceFrame *frame,
                          QrocePacket *pkt)
 {
@@ -55,13 +65,13 @@ static bool check_packet(QroceEngine *e, const QroceFrame *frame,
     }
     if (!qroce_packet_icrc_ok(pkt, frame)) {
         qroce_set_cause(e, "its ICRC is wrong");
-        return drop(e, frame, QROCE_COUNTER_RX_ICRC_ERRORS);
+        return drop_packet(e, frame, pkt, QROCE_COUNTER_RX_ICRC_ERRORS);
     }
     if ((pkt->pkey & PKEY_BASE) != PKEY_BASE) {
         qroce_set_cause(e, "its P_Key 0x%x is not the default", pkt->pkey);
-        return drop(e, frame, QROCE_COUNTER_RX_BAD_PKEY);
+        return drop_packet(e, frame, pkt, QROCE_COUNTER_RX_BAD_PKEY);
     }
-    qroce_count(e, QROCE_COUNTER_RX_ROCE_PACKETS);
+    e->counters[QROCE_COUNTER_RX_ROCE_PACKETS]++;
     e->counters[QROCE_COUNTER_RX_ROCE_BYTES] += frame->length;
     return true;
 }
@@ -77,7 +87,7 @@ static bool check_peer(QroceEngine *e, const QroceQp *qp,
                   qp->type ==
                       (response ? QROCE_QP_XRC_RECV : QROCE_QP_XRC_SEND)) {
         qroce_set_cause(e, "QP %u is of another transport", qp->number);
-        return drop(e, frame, QROCE_COUNTER_RX_WRONG_PEER);
+        return drop_packet(e, frame, pkt, QROCE_COUNTER_RX_WRONG_PEER);
     }
     if (qp->transport != QROCE_TRANSPORT_UD &&
         !(gid_equal(frame->sgid, qp->attr.av.dgid) &&
@@ -85,7 +95,7 @@ static bool check_peer(QroceEngine *e, const QroceQp *qp,
         qroce_set_cause(e, "QP %u connects %s to %s", qp->number,
                         qroce_gid_text(qp->source.gid).text,
                         qroce_gid_text(qp->attr.av.dgid).text);
-        return drop(e, frame, QROCE_COUNTER_RX_WRONG_PEER);
+        return drop_packet(e, frame, pkt, QROCE_COUNTER_RX_WRONG_PEER);
     }
     return true;
 }
@@ -98,6 +108,8 @@ static void drop_stray(QroceEngine *e, const QroceQp *qp,
                      qroce_table_has_used(&e->qps, pkt->dest_qpn);
     bool request = qroce_packet_operation(pkt) < QROCE_READ_RESPONSE &&
                    pkt->transport != QROCE_TRANSPORT_CNP;
+    QroceStray *stray =
+        &e->port.strays[pkt->dest_qpn % G_N_ELEMENTS(e->port.strays)];
 
     if (qp) {
         qroce_set_cause(e, "QP %u is in state %s", qp->number,
@@ -105,8 +117,8 @@ static void drop_stray(QroceEngine *e, const QroceQp *qp,
     } else {
         qroce_table_find(e, &e->qps, pkt->dest_qpn);
     }
-    if (request && (!late || qroce_stray_persists(&e->port.stray, pkt))) {
-        drop(e, frame, QROCE_COUNTER_RX_NO_QP);
+    if (request && (!late || qroce_stray_persists(e, stray, pkt))) {
+        drop_packet(e, frame, pkt, QROCE_COUNTER_RX_NO_QP);
     } else {
         qroce_count(e, QROCE_COUNTER_RX_NO_QP);
         qroce_note(e, "dropped: %s", e->log.cause);
@@ -183,6 +195,10 @@ static void receive_ethernet(QroceEngine *e, const QroceFrame *frame, bool own)
 {
     QroceQp *qp = qroce_table_get(&e->qps, e->port.ethernet_qpn);
 
+    if (own && qroce_frame_is_roce(frame)) {
+        qroce_note(e, "left to Ethernet: %s is no GID on its VLAN",
+                   qroce_gid_text(frame->dgid).text);
+    }
     if (qroce_flows_steer(e, frame, false)) {
         return;
     }
@@ -242,6 +258,15 @@ void qroce_ingress(QroceEngine *e, const uint8_t *data, size_t length)
     } else {
         qroce_ingress_frame(e, data, length);
     }
+}
+
+void qroce_ingress_discard(QroceEngine *e, const uint8_t *data, size_t length)
+{
+    qroce_count(e, QROCE_COUNTER_RX_DISCARDS);
+    qroce_note(e, "dropped: %s",
+               qroce_port_connected(e) ? "the device is not running" :
+                                         "the link is down");
+    QROCE_OBSERVE(frame, e, data, length, QROCE_RX);
 }
 
 void qroce_ingress_echo(QroceEngine *e, const QroceOutgoing *out)

@@ -10,6 +10,9 @@
 /* Timers are late, so a limited link may catch up by this much. */
 #define RATE_BURST (2 * QROCE_MS)
 
+/* What keeping a frame costs besides its bytes. */
+#define HELD_OVERHEAD 128
+
 #define INJECTED "fault '%s' was injected"
 
 typedef struct Held {
@@ -99,14 +102,21 @@ static GSequenceIter *hold(QroceEngine *e, QroceDirection direction,
     QroceInjection *in = &e->injection;
     Held *held;
 
-    if (in->held_bytes + size > MAX_HELD_BYTES) {
+    if (in->held_bytes + size + HELD_OVERHEAD > MAX_HELD_BYTES) {
+        qroce_set_cause(e, "injected faults already hold back %d MiB",
+                        MAX_HELD_BYTES >> 20);
+        qroce_report(e,
+                     direction == QROCE_TX ? QROCE_COUNTER_TX_DISCARDS :
+                                             QROCE_COUNTER_RX_DISCARDS,
+                     "dropped a packet");
+        QROCE_OBSERVE(frame, e, data, size, direction);
         return NULL;
     }
     held = g_malloc(sizeof(*held) + size);
     *held =
         (Held){ .due = e->now + delay, .direction = direction, .size = size };
     memcpy(held->data, data, size);
-    in->held_bytes += size;
+    in->held_bytes += size + HELD_OVERHEAD;
     run_at(e, held->due);
     /* Among equals, the new one goes last. */
     return g_sequence_insert_sorted(in->held, held, compare_due, NULL);
@@ -124,18 +134,25 @@ static void overtake(QroceEngine *e, QroceDirection direction)
     }
 }
 
+/* From the BTH's end to the UDP payload's, the ICRC covers every bit. */
+static void corrupt(QroceRule *rule, const QroceFrame *frame, uint8_t *data)
+{
+    int size = (int)qroce_get_be(frame->headers + frame->ports_offset + 4, 2);
+    int offset =
+        g_rand_int_range(rule->random, QROCE_UDP_SIZE + QROCE_BTH_SIZE, size);
+
+    data[frame->ports_offset + offset] ^=
+        1 << g_rand_int_range(rule->random, 0, 8);
+}
+
 /* Returns false if the frame does not go on now. */
 static bool apply(QroceEngine *e, QroceRule *rule, QroceDirection direction,
                   const QroceFrame *frame, uint8_t *data)
 {
-    size_t start = frame->ports_offset + QROCE_UDP_SIZE + QROCE_BTH_SIZE;
-
     qroce_note(e, INJECTED, rule->text);
     switch (rule->action) {
     case QROCE_CORRUPT:
-        /* Behind the BTH, the ICRC covers every bit. */
-        data[g_rand_int_range(rule->random, (int)start, (int)frame->length)] ^=
-            1 << g_rand_int_range(rule->random, 0, 8);
+        corrupt(rule, frame, data);
         return true;
     case QROCE_MARK:
         qroce_frame_mark(frame, data);
@@ -144,7 +161,10 @@ static bool apply(QroceEngine *e, QroceRule *rule, QroceDirection direction,
         hold(e, direction, data, frame->length, 0);
         return true;
     case QROCE_REORDER:
-        overtake(e, direction);
+        /* If all of them waited, they would stay in order. */
+        if (e->injection.waiting[direction]) {
+            return true;
+        }
         e->injection.waiting[direction] =
             hold(e, direction, data, frame->length, REORDER_WAIT);
         return false;
@@ -161,12 +181,17 @@ static bool apply(QroceEngine *e, QroceRule *rule, QroceDirection direction,
 bool qroce_inject_frame(QroceEngine *e, QroceDirection direction, uint8_t *data,
                         size_t size)
 {
-    Subject subject = { .sites = QROCE_AT_FRAME, .direction = direction };
+    Subject subject = { .direction = direction };
     QroceFrame frame;
     QrocePacket pkt;
 
     if (!qroce_frame_parse(&frame, data, size)) {
         return true;
+    }
+    /* No partition comes between a device and itself. */
+    if (!qroce_port_owns_mac(
+            e, frame.headers + (direction == QROCE_RX ? QROCE_MAC_SIZE : 0))) {
+        subject.sites = QROCE_AT_FRAME;
     }
     if (frame.ip_version) {
         subject.peer = direction == QROCE_TX ? frame.dgid : frame.sgid;
@@ -192,18 +217,25 @@ bool qroce_inject_frame(QroceEngine *e, QroceDirection direction, uint8_t *data,
 bool qroce_inject_rate(QroceEngine *e, size_t size)
 {
     QroceInjection *in = &e->injection;
+    QroceRule *slowest = NULL;
 
     if (e->now < in->link_free) {
         run_at(e, in->link_free);
         return false;
     }
     for (unsigned i = 0; i < in->rules->len; i++) {
-        const QroceRule *rule = in->rules->pdata[i];
+        QroceRule *rule = in->rules->pdata[i];
 
-        if (rule->action == QROCE_LIMIT_RATE && e->now >= rule->starts) {
-            in->link_free = MAX(in->link_free, e->now - RATE_BURST) +
-                            (int64_t)(size * 8 * 1000 * QROCE_MS / rule->value);
-            break;
+        if (rule->action == QROCE_LIMIT_RATE && e->now >= rule->starts &&
+            (!slowest || rule->value < slowest->value)) {
+            slowest = rule;
+        }
+    }
+    if (slowest) {
+        in->link_free = MAX(in->link_free, e->now - RATE_BURST) +
+                        (int64_t)(size * 8 * 1000 * QROCE_MS / slowest->value);
+        if (e->now < in->link_free) {
+            count_hit(e, slowest);
         }
     }
     return true;
@@ -296,7 +328,7 @@ static void release_frames(QroceEngine *e)
 {
     QroceInjection *in = &e->injection;
 
-    while (!g_sequence_is_empty(in->held)) {
+    while (!g_sequence_is_empty(in->held) && !e->fatal) {
         GSequenceIter *first = g_sequence_get_begin_iter(in->held);
         const Held *held = g_sequence_get(first);
 
@@ -305,7 +337,10 @@ static void release_frames(QroceEngine *e)
             return;
         }
         qroce_note(e, "held back or repeated by an injected fault");
-        if (held->direction == QROCE_RX) {
+        if (held->direction == QROCE_RX && !qroce_port_connected(e) &&
+            !qroce_port_owns_mac(e, held->data + QROCE_MAC_SIZE)) {
+            qroce_ingress_discard(e, held->data, held->size);
+        } else if (held->direction == QROCE_RX) {
             qroce_ingress_frame(e, held->data, held->size);
         } else if (!qroce_port_send_copy(e, held->data, held->size)) {
             run_at(e, e->now + NO_ROOM_WAIT);
@@ -314,7 +349,7 @@ static void release_frames(QroceEngine *e)
         if (in->waiting[held->direction] == first) {
             in->waiting[held->direction] = NULL;
         }
-        in->held_bytes -= held->size;
+        in->held_bytes -= held->size + HELD_OVERHEAD;
         g_sequence_remove(first);
     }
 }
@@ -324,7 +359,6 @@ static void expire(QroceEngine *e, QroceTimer *timer)
     QroceInjection *in = &e->injection;
 
     act_once(e);
-    release_frames(e);
     if (e->now < in->link_free) {
         run_at(e, in->link_free);
     }
@@ -334,6 +368,7 @@ static void expire(QroceEngine *e, QroceTimer *timer)
         in->link_down_until = 0;
     }
     qroce_port_update_link(e);
+    release_frames(e);
 }
 
 void qroce_injection_reset(QroceEngine *e)
@@ -353,6 +388,11 @@ void qroce_injection_reset(QroceEngine *e)
     }
 }
 
+static void make_due(void *held, void *unused)
+{
+    ((Held *)held)->due = 0;
+}
+
 bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
                              GError **error)
 {
@@ -370,7 +410,10 @@ bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
     }
     g_clear_pointer(&in->rules, g_ptr_array_unref);
     in->rules = rules->len ? g_steal_pointer(&rules) : NULL;
+    /* What the old rules began ends with them. */
     in->link_free = 0;
+    in->link_down_until = 0;
+    g_sequence_foreach(in->held, make_due, NULL);
     run_at(e, now);
     return true;
 }

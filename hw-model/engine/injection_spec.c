@@ -4,6 +4,7 @@
 
 #include "injection.h"
 
+#define MAX_LENGTH 4096
 #define MAX_TIME 3600e9
 #define MIN_RATE 1e4
 #define MAX_RATE 1e12
@@ -199,7 +200,6 @@ static const char *opcode_name(QroceSite site, unsigned code)
 
 static const char *read_opcode(QroceRule *rule, const char *value)
 {
-    g_free(rule->opcode);
     rule->opcode = g_strdelimit(g_strdup(value), "-", '_');
     for (unsigned code = 0; code <= UINT8_MAX; code++) {
         if (qroce_opcode_matches(rule->opcode, opcode_name(rule->site, code))) {
@@ -307,52 +307,73 @@ static bool read_action(QroceRule *rule, Word word, GError **error)
            read_value(rule, word, read, error);
 }
 
-static bool read_selector(QroceRule *rule, Word word, GError **error)
+static size_t find_selector(const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++) {
-        if (strcmp(word.name, selectors[i].name) != 0) {
-            continue;
-        }
-        if (selectors[i].sites & rule->site ||
-            (selectors[i].read == read_qp && rule->action == QROCE_FAIL_QP)) {
-            return read_value(rule, word, selectors[i].read, error);
-        }
-        return refuse(error, "'%s' does not go with '%s'", word.name,
-                      actions[rule->action].name);
+    size_t i = 0;
+
+    while (i < G_N_ELEMENTS(selectors) &&
+           strcmp(name, selectors[i].name) != 0) {
+        i++;
     }
-    return refuse(error, "'%s' is not a word of a fault", word.name);
+    return i;
+}
+
+static bool read_selector(QroceRule *rule, size_t i, Word word, GError **error)
+{
+    if (selectors[i].sites & rule->site ||
+        (selectors[i].read == read_qp && rule->action == QROCE_FAIL_QP)) {
+        return read_value(rule, word, selectors[i].read, error);
+    }
+    return refuse(error, "'%s' does not go with '%s'", word.name,
+                  actions[rule->action].name);
+}
+
+/* Reads the fault, or puts the word in its place among @chosen. */
+static bool sort_word(QroceRule *rule, Word word, Word *chosen, GError **error)
+{
+    QroceAction action = find_action(word.name);
+    size_t selector = find_selector(word.name);
+
+    if (action != QROCE_ACTIONS) {
+        if (rule->site) {
+            return refuse(error, "'%s' is a second fault; put ';' before it",
+                          word.name);
+        }
+        rule->action = action;
+        return read_action(rule, word, error);
+    }
+    if (selector != G_N_ELEMENTS(selectors)) {
+        if (chosen[selector].name) {
+            return refuse(error, "'%s' is given twice", word.name);
+        }
+        chosen[selector] = word;
+        return true;
+    }
+    if (!word.name[0]) {
+        return !word.value || refuse(error, "'=%s' lacks a name", word.value);
+    }
+    return refuse(error,
+                  rule->site ? "'%s' is not a selector, such as seed or nth" :
+                               "'%s' is not a fault, such as drop or delay",
+                  word.name);
 }
 
 static bool read_rule(QroceRule *rule, GError **error)
 {
     g_auto(GStrv) texts = g_strsplit(rule->text, ",", -1);
-    g_autoptr(GArray) others = g_array_new(false, false, sizeof(Word));
+    Word chosen[G_N_ELEMENTS(selectors)] = { 0 };
 
     for (char **text = texts; *text; text++) {
-        Word word = split_word(*text);
-        QroceAction action = find_action(word.name);
-
-        if (action == QROCE_ACTIONS) {
-            if (word.name[0] || word.value) {
-                g_array_append_val(others, word);
-            }
-        } else if (rule->site) {
-            return refuse(error, "'%s' is a second fault; put ';' before it",
-                          word.name);
-        } else {
-            rule->action = action;
-            if (!read_action(rule, word, error)) {
-                return false;
-            }
+        if (!sort_word(rule, split_word(*text), chosen, error)) {
+            return false;
         }
     }
     if (!rule->site) {
-        return refuse(error, "'%s' is not a fault, such as drop or delay",
-                      others->len ? g_array_index(others, Word, 0).name :
-                                    rule->text);
+        return refuse(error, "'%s' names no fault, such as drop or delay",
+                      rule->text);
     }
-    for (unsigned i = 0; i < others->len; i++) {
-        if (!read_selector(rule, g_array_index(others, Word, i), error)) {
+    for (size_t i = 0; i < G_N_ELEMENTS(chosen); i++) {
+        if (chosen[i].name && !read_selector(rule, i, chosen[i], error)) {
             return false;
         }
     }
@@ -379,10 +400,17 @@ static void free_rule(void *data)
 GPtrArray *qroce_rules_parse(const char *spec, GError **error)
 {
     g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func(free_rule);
-    g_autofree char *valid = g_utf8_make_valid(spec, -1);
-    g_autofree char *lower = g_ascii_strdown(valid, -1);
-    g_auto(GStrv) texts = g_strsplit_set(lower, ";\n", -1);
+    g_autofree char *valid = NULL;
+    g_autofree char *lower = NULL;
+    g_auto(GStrv) texts = NULL;
 
+    if (strlen(spec) > MAX_LENGTH) {
+        (void)refuse(error, "the faults are longer than %d bytes", MAX_LENGTH);
+        return NULL;
+    }
+    valid = g_utf8_make_valid(spec, -1);
+    lower = g_strdelimit(g_ascii_strdown(valid, -1), "\t\v\f\r", ' ');
+    texts = g_strsplit_set(lower, ";\n", -1);
     for (char **text = texts; *text; text++) {
         QroceRule *rule;
 
@@ -404,4 +432,11 @@ GPtrArray *qroce_rules_parse(const char *spec, GError **error)
         }
     }
     return g_steal_pointer(&rules);
+}
+
+bool qroce_faults_check(const char *spec, GError **error)
+{
+    g_autoptr(GPtrArray) rules = qroce_rules_parse(spec, error);
+
+    return rules;
 }

@@ -68,6 +68,9 @@ enum qroce_wait qroce_qp_waits_for(QroceEngine *e, const QroceQp *qp)
     if (req->rnr_seen) {
         return QROCE_WAIT_PEER_RECEIVE;
     }
+    if (qp->congestion.timer.deadline) {
+        return QROCE_WAIT_CONGESTION;
+    }
     if (req->unacked_psn != req->unsent_psn) {
         return qroce_work_info(qroce_work_at(req, req->completed)->opcode)
                        ->answer ?
@@ -77,9 +80,6 @@ enum qroce_wait qroce_qp_waits_for(QroceEngine *e, const QroceQp *qp)
     if (qp->resp.lacks_receive && qroce_qp_reliable(qp) &&
         !receives_posted(e, qp->srq ? &qp->srq->rq : &qp->rq)) {
         return QROCE_WAIT_RECEIVE;
-    }
-    if (qp->congestion.timer.deadline) {
-        return QROCE_WAIT_CONGESTION;
     }
     if (sends_posted(e, req) && !qp->line && !qp->strict.holding) {
         return qp->state == QROCE_QPS_RTS ? QROCE_WAIT_DOORBELL :
@@ -121,7 +121,8 @@ static GVariant *describe_qp(QroceEngine *e, void *object)
     put_flag(&out, "kernel", qp->flags & QROCE_QP_PRIVILEGED);
     put_number(&out, "context", qp->context);
     put_number(&out, "pd", qp->pd);
-    if (qp->source.valid) {
+    if (qp->attr.mtu && qp->source.valid &&
+        qp->transport != QROCE_TRANSPORT_UD) {
         put_text(&out, "peer", qroce_gid_text(qp->attr.av.dgid).text);
         put_number(&out, "peer-qp", qp->attr.dest_qpn);
         put_number(&out, "mtu", 1U << qroce_mtu_shift(qp->attr.mtu));

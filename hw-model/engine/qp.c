@@ -95,6 +95,7 @@ static void clear(QroceEngine *e, QroceQp *qp)
     qroce_event_forget(e, &qp->events);
     qroce_faults_forget(e, qp);
     qroce_strict_forget(e, qp);
+    qroce_turn_away_end(e, qp);
     qroce_timer_remove(e, &qp->congestion.timer);
     qp->congestion =
         (QroceCongestion){ .timer.expire = qroce_congestion_expire };

@@ -142,9 +142,6 @@ static void enter_state(QroceEngine *e, QroceQp *qp, uint8_t state,
         qp->state = state;
         qp->req.draining = false;
         qroce_sched_wake(e, qp);
-        if (e->config.strict) {
-            qroce_strict_doorbell(e, qp);
-        }
     }
 }
 

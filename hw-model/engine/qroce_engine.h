@@ -113,6 +113,10 @@ enum {
 };
 
 void qroce_engine_observe(QroceEngine *e, unsigned what);
+/* Logs the repeats that have only been counted so far. */
+void qroce_engine_flush_log(QroceEngine *e);
+/* Whether qroce_engine_set_faults() would take @spec. */
+bool qroce_faults_check(const char *spec, GError **error);
 /* Replaces the faults to inject. A bad @spec changes nothing. */
 bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
                              GError **error);

@@ -17,16 +17,16 @@ bool qroce_recv_queue_init(QroceEngine *e, QroceQueue *queue,
                             sizeof(struct qroce_recv_wqe), MAX_STRIDE);
 }
 
-static bool read_entry(QroceEngine *e, const QroceRecvQueue *rq,
-                       QroceReceive *receive)
+bool qroce_receive_read(QroceEngine *e, const QroceQueue *queue, uint32_t index,
+                        QroceReceive *receive)
 {
     /* Most entries fit in this much. */
-    size_t head = MIN(rq->queue.stride, 64);
+    size_t head = MIN(queue->stride, 64);
     uint8_t *copy = (uint8_t *)&receive->wqe;
     unsigned count;
     size_t size;
 
-    if (!qroce_queue_read(e, &rq->queue, rq->consumer, 0, copy, head)) {
+    if (!qroce_queue_read(e, queue, index, 0, copy, head)) {
         return false;
     }
     count = receive->wqe.header.num_sge;
@@ -35,8 +35,8 @@ static bool read_entry(QroceEngine *e, const QroceRecvQueue *rq,
                              count, QROCE_MAX_SGE);
     }
     size = sizeof(receive->wqe.header) + count * sizeof(struct qroce_sge);
-    if (size > head && !qroce_queue_read(e, &rq->queue, rq->consumer, head,
-                                         copy + head, size - head)) {
+    if (size > head &&
+        !qroce_queue_read(e, queue, index, head, copy + head, size - head)) {
         return false;
     }
     receive->capacity = qroce_sges_length(receive->wqe.sges, count);
@@ -57,7 +57,7 @@ static TakeResult take(QroceEngine *e, QroceRecvQueue *rq,
     if (rq->consumer == rq->producer) {
         return NONE_POSTED;
     }
-    if (!read_entry(e, rq, receive) ||
+    if (!qroce_receive_read(e, &rq->queue, rq->consumer, receive) ||
         !qroce_queue_store(e, &rq->queue, QROCE_CONTROL(consumer),
                            rq->consumer + 1)) {
         return BROKEN;

@@ -359,6 +359,11 @@ static void refuse(Request *r, Verdict verdict)
         qroce_report(r->e, QROCE_COUNTER_RESP_REFUSALS,
                      "QP %u refused a %s with PSN %u", r->qp->number,
                      qroce_opcodes[r->pkt->opcode].name, r->pkt->psn);
+    } else if (r->qp->faults[QROCE_RESPONDER].pending &&
+               !qroce_qp_reliable(r->qp)) {
+        qroce_report_absent(r->e, r->qp);
+    } else if (resp->lacks_receive && qroce_qp_reliable(r->qp)) {
+        qroce_turn_away(r->e, r->qp);
     }
     if (!qroce_qp_reliable(r->qp)) {
         /* The message is lost, and the peer is not told. */
@@ -413,7 +418,7 @@ static bool check_psn(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
     qroce_note(e, "dropped: QP %u expects PSN %u", qp->number, resp->psn);
     if (!resp->msn && !resp->operation && !resp->lacks_receive &&
         !qp->faults[QROCE_RESPONDER].key &&
-        qroce_stray_persists(&resp->stray, pkt)) {
+        qroce_stray_persists(e, &resp->stray, pkt)) {
         expected(e, qp, pkt);
         qroce_report(e, QROCE_COUNTER_RESP_REFUSALS,
                      "QP %u has taken no packet so far", qp->number);
@@ -448,7 +453,12 @@ void qroce_responder_receive(QroceEngine *e, QroceQp *qp,
     };
     Verdict verdict;
 
-    if (qp->resp.failing || !check_psn(e, qp, pkt)) {
+    if (qp->resp.failing) {
+        qroce_note(e, "dropped: QP %u has refused an earlier request",
+                   qp->number);
+        return;
+    }
+    if (!check_psn(e, qp, pkt)) {
         return;
     }
     if (qp->state == QROCE_QPS_RTR && !qp->resp.established) {

@@ -177,6 +177,8 @@ static bool receive_some(QroceEngine *e, QroceLink *link)
         if (e->enabled && !e->fatal &&
             (qroce_port_connected(e) || link == e->port.loopback)) {
             qroce_ingress(e, frame, length);
+        } else {
+            qroce_ingress_discard(e, frame, length);
         }
     }
     return true;

@@ -234,7 +234,15 @@ typedef struct QroceStray {
     uint32_t qpn;
     uint32_t psn;
     uint64_t seen;
+    int64_t since;
 } QroceStray;
+
+/* A message that met no receive, and whose sender may be about to give up. */
+typedef struct QroceTurnedAway {
+    uint32_t psn;
+    uint32_t tries;
+    QroceTimer timer;
+} QroceTurnedAway;
 
 typedef struct QroceResponder {
     uint32_t psn; /* the one expected, in 24 bits */
@@ -300,11 +308,16 @@ typedef struct QroceCongestion {
     QroceTimer timer;
 } QroceCongestion;
 
+/* All zeroes is right at any moment: the checks then start afresh. */
 typedef struct QroceStrictQp {
-    uint32_t *digests; /* of the buffer of each send queue slot, or 0 */
+    uint32_t *digests; /* of each started or watched request's buffer, or 0 */
     uint32_t watched;  /* the next index to look at */
+    uint32_t producer; /* as last read */
+    uint32_t past_fence;
     uint32_t unsignaled;
+    uint32_t keys_lost; /* the engine's count, when receives were checked */
     bool holding;
+    GList busy;
 } QroceStrictQp;
 
 struct QroceQp {
@@ -334,6 +347,7 @@ struct QroceQp {
     QroceReceive receive;
     QroceCongestion congestion;
     QroceStrictQp strict;
+    QroceTurnedAway turned_away;
     uint64_t counters[QROCE_NUM_COUNTERS];
 };
 
@@ -356,7 +370,7 @@ typedef struct QrocePort {
     uint32_t ethernet_qpn;
     QroceGid gids[QROCE_NUM_GIDS];
     QroceEventSource events;
-    QroceStray stray;
+    QroceStray strays[16]; /* by QP number */
     QroceLink *loopback;
     /* Where frames are built that have nowhere to go. */
     uint8_t discard[QROCE_MAX_FRAME];
@@ -412,6 +426,7 @@ typedef struct QroceWakeups {
 typedef struct QroceLogEntry {
     int64_t time;
     uint64_t repeats;
+    const char *kind;
     char line[QROCE_LINE_SIZE];
 } QroceLogEntry;
 
@@ -482,6 +497,8 @@ struct QroceEngine {
     QroceInjection injection;
     struct {
         GQueue held;
+        GQueue busy; /* QPs that may have requests, the latest first */
+        uint32_t keys_lost;
         QroceTimer timer;
     } strict;
     QroceLog log;

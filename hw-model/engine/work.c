@@ -233,7 +233,7 @@ bool qroce_work_start(QroceEngine *e, QroceQp *qp)
 
     if (qp->state != QROCE_QPS_RTS ||
         req->started - req->completed == qroce_work_slots(req) ||
-        (G_UNLIKELY(e->config.strict) && !qroce_strict_may_start(qp)) ||
+        (G_UNLIKELY(e->config.strict) && !qroce_strict_may_start(e, qp)) ||
         !posted(e, qp)) {
         return false;
     }

@@ -57,7 +57,8 @@
 	X(RESP_ACCESS, resp_remote_access_errors)      \
 	X(RESP_FLUSHES, resp_cqe_flush_error)          \
 	X(INJECTED, injected_faults)                   \
-	X(STRICT, strict_violations)
+	X(STRICT, strict_violations)                   \
+	X(RX_DISCARDS, rx_discards_phy)
 
 #define QROCE_COUNTER_ID(id, name) QROCE_COUNTER_##id,
 

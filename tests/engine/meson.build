@@ -7,12 +7,13 @@ rig_needs = declare_dependency(
   compile_args: '-Wno-missing-field-initializers')
 rig = static_library('rig', 'cable.c', 'driver.c', 'model_receive.c',
                      'model_send.c', 'pair.c', 'ram.c', 'rig.c', 'scene.c',
-                     'stranger.c',
+                     'snapshot.c', 'stranger.c',
                      dependencies: rig_needs)
 
 foreach name : ['random', 'requester', 'responder', 'frames', 'errors',
                 'retries', 'states', 'queues', 'keys', 'paging', 'ethernet',
-                'commands', 'hostile', 'scheduling']
+                'commands', 'hostile', 'scheduling', 'explain', 'observe',
+                'counters', 'strict', 'faults']
   test('engine-' + name,
        executable('engine-' + name, 'test_' + name + '.c', link_with: rig,
                   dependencies: rig_needs),

@@ -23,7 +23,9 @@ static void log_line(void *opaque, const char *message)
 {
     Node *node = opaque;
 
+    g_assert_null(strchr(message, '\n'));
     g_set_str(&node->last_log, message);
+    g_string_append_printf(node->log, "%s\n", message);
     if (g_test_verbose()) {
         g_test_message("host %u: %s", node->host, message);
     }
@@ -32,6 +34,63 @@ static void log_line(void *opaque, const char *message)
 static bool guest_idle(void *opaque)
 {
     return false;
+}
+
+static void note_frame(void *opaque, const uint8_t *data, size_t len, bool sent,
+                       const char *note)
+{
+    g_string_append_printf(((Node *)opaque)->notes, "%s %zu %s\n",
+                           sent ? "tx" : "rx", len, note);
+}
+
+static void note_step(void *opaque, const QroceTrace *step)
+{
+    g_array_append_val(((Node *)opaque)->steps, *step);
+}
+
+static const QroceHostOps host_ops = {
+    .map = ram_map,
+    .written = ram_written,
+    .device_memory_written = device_memory_written,
+    .interrupt = interrupt,
+    .log = log_line,
+    .guest_idle = guest_idle,
+    .frame = note_frame,
+    .trace = note_step,
+};
+
+void expect_line(const Node *node, const char *format, ...)
+{
+    g_autofree char *line =
+        g_strndup(node->log->str, strcspn(node->log->str, "\n"));
+    g_autofree char *pattern = NULL;
+    va_list args;
+
+    va_start(args, format);
+    pattern = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (!line[0] || !g_pattern_match_simple(pattern, line)) {
+        g_error("host %u says \"%s\", not \"%s\"", node->host, line, pattern);
+    }
+    g_string_erase(node->log, 0, (gssize)strlen(line) + 1);
+}
+
+void expect_quiet(const Node *node)
+{
+    g_assert_cmpstr(node->log->str, ==, "");
+}
+
+void set_faults(Node *node, const char *format, ...)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *spec = NULL;
+    va_list args;
+
+    va_start(args, format);
+    spec = g_strdup_vprintf(format, args);
+    va_end(args);
+    qroce_engine_set_faults(node->engine, spec, cable.now, &error);
+    g_assert_no_error(error);
 }
 
 void expect_log(const Node *node, const char *part)
@@ -56,6 +115,11 @@ void ring(Node *node, unsigned context, unsigned doorbell, uint32_t value)
     qroce_engine_doorbell_write(node->engine,
                                 context * QROCE_DOORBELL_PAGE + doorbell, value,
                                 4, cable.now);
+}
+
+void poll_device(Node *node)
+{
+    qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
 }
 
 uint64_t counter(Node *node, enum qroce_counter id)
@@ -164,16 +228,15 @@ void node_start(Node *node)
     }
 }
 
+void node_rebuild(Node *node)
+{
+    g_clear_pointer(&node->engine, qroce_engine_free);
+    node->engine = qroce_engine_new(&node->config, &host_ops, node);
+    node_start(node);
+}
+
 void rig_init(uint32_t seed, bool exact_timeouts)
 {
-    static const QroceHostOps ops = {
-        .map = ram_map,
-        .written = ram_written,
-        .device_memory_written = device_memory_written,
-        .interrupt = interrupt,
-        .log = log_line,
-        .guest_idle = guest_idle,
-    };
     static _Alignas(64) uint8_t device_memory[NUM_PLUGS][QROCE_MEMORY_SIZE];
 
     ram_init();
@@ -181,7 +244,13 @@ void rig_init(uint32_t seed, bool exact_timeouts)
     for (unsigned i = 0; i < NUM_PLUGS; i++) {
         Node *node = &nodes[i];
 
-        *node = (Node){ .plug = &cable.plugs[i], .host = i + 1 };
+        *node = (Node){
+            .plug = &cable.plugs[i],
+            .host = i + 1,
+            .log = g_string_new(NULL),
+            .notes = g_string_new(NULL),
+            .steps = g_array_new(false, false, sizeof(QroceTrace)),
+        };
         node->config = (QroceConfig){
             .mac = { 2, 0, 0, 0, 0, node->host },
             /* The first node's object numbers soon wrap. */
@@ -191,8 +260,7 @@ void rig_init(uint32_t seed, bool exact_timeouts)
             .device_memory = device_memory[i],
             .link = &node->plug->link,
         };
-        node->engine = qroce_engine_new(&node->config, &ops, node);
-        node_start(node);
+        node_rebuild(node);
     }
 }
 
@@ -201,6 +269,9 @@ void rig_free(void)
     for (unsigned i = 0; i < NUM_PLUGS; i++) {
         qroce_engine_free(nodes[i].engine);
         g_free(nodes[i].last_log);
+        g_string_free(nodes[i].log, true);
+        g_string_free(nodes[i].notes, true);
+        g_array_unref(nodes[i].steps);
     }
     cable_free();
     ram_free();

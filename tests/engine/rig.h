@@ -40,6 +40,10 @@ typedef struct Node {
     Eq eqs[COMPLETION_EQ + 1];
     unsigned interrupts[QROCE_NUM_EQS];
     char *last_log;
+    /* Every line so far; what befell each frame; each QroceTrace. */
+    GString *log;
+    GString *notes;
+    GArray *steps;
 } Node;
 
 extern Node nodes[NUM_PLUGS];
@@ -61,12 +65,20 @@ void run_for(int64_t duration);
 void settle(void);
 
 void node_start(Node *node);
+/* Gives it a new engine, to apply a change to its config, and starts that. */
+void node_rebuild(Node *node);
 uint32_t reg_read(Node *node, uint64_t offset);
 void reg_write(Node *node, uint64_t offset, uint32_t value);
 void ring(Node *node, unsigned context, unsigned doorbell, uint32_t value);
+/* Says that a CQ was found empty. */
+void poll_device(Node *node);
 uint64_t counter(Node *node, enum qroce_counter id);
 #define COUNT(node, name) counter(node, QROCE_COUNTER_##name)
 void expect_log(const Node *node, const char *part);
+/* Takes the oldest line, which must match this pattern with '*' and '?'. */
+void expect_line(const Node *node, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void expect_quiet(const Node *node);
+void set_faults(Node *node, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 enum qroce_cmd_status command(Node *node, const struct qroce_cmd *cmd);
 #define CMD(node, op, object, ...)                               \

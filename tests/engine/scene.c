@@ -158,6 +158,11 @@ double sometimes(double most)
 void scene_init(uint32_t seed)
 {
     rig_init(seed, seed % 8 == 0);
+    for (Node *node = nodes; seed % 3 == 0 && node < nodes + NUM_PLUGS;
+         node++) {
+        node->config.strict = true;
+        node_rebuild(node);
+    }
     streams = g_ptr_array_new();
     sinks = g_ptr_array_new();
     paged_regions = g_ptr_array_new();

@@ -146,7 +146,7 @@ static void act(Node *node)
     }
     /* The lease that this starts keeps the link from waking the node. */
     if (chance(0.02)) {
-        qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
+        poll_device(node);
     }
     if (chance(0.004)) {
         node->paused = true;
@@ -297,6 +297,7 @@ static void run_seed(uint32_t seed)
     finish();
     check_resends();
     check_recovery();
+    g_assert_cmpuint(total(QROCE_COUNTER_STRICT), ==, 0);
     for (unsigned i = 0; i < streams->len; i++) {
         model_check_target(streams->pdata[i]);
     }

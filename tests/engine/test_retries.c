@@ -160,9 +160,10 @@ static void test_rnr_unlimited(void)
     post_receive(&server, 8);
     expect_completion(&client, WC(SUCCESS));
     post(WR(SEND), 8);
-    settle();
+    run_for(10 * MS);
     MUST(client.node, DESTROY_QP, client.qp->number);
     settle();
+    expect_quiet(server.node);
     g_assert_false(rig_step(QROCE_NEVER));
 }
 

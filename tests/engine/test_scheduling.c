@@ -70,11 +70,6 @@ static void test_after_stall(void)
     g_assert_cmpuint(COUNT(server.node, RX_WRITES), ==, senders);
 }
 
-static void poll_device(Node *node)
-{
-    qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
-}
-
 static void test_poll_then_stop(void)
 {
     pair_init(QP(RC));
