@@ -38,15 +38,15 @@ def run(job: int, argv: Sequence[str], variables: Mapping[str, str]) -> Message:
 
 class Decoder:
     def __init__(self) -> None:
-        self._pending = bytearray()
+        self.pending = bytearray()
 
     def feed(self, data: bytes) -> Iterator[Message]:
-        self._pending += data
-        while len(self._pending) >= HEADER.size:
-            kind, job, length = HEADER.unpack_from(self._pending)
+        self.pending += data
+        while len(self.pending) >= HEADER.size:
+            kind, job, length = HEADER.unpack_from(self.pending)
             end = HEADER.size + length
-            if len(self._pending) < end:
+            if len(self.pending) < end:
                 return
-            body = bytes(self._pending[HEADER.size : end])
-            del self._pending[:end]
+            body = bytes(self.pending[HEADER.size : end])
+            del self.pending[:end]
             yield Message(kind, job, body)

@@ -11,7 +11,7 @@ import selectors
 import socket
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from .lab import Lab
 PREFIX = "qroce-lab-"
 SOCKET = "control"
 CLIENT_SECONDS = 5
+
+Action = Callable[[Lab, argparse.Namespace], str]
 
 
 @contextmanager
@@ -34,8 +36,8 @@ def short_name(folder: Path) -> Iterator[Path]:
         os.close(fd)
 
 
-def serve(lab: Lab, cleanup: ExitStack) -> Path:
-    """Answer queries while the lab is being served. Returns its folder."""
+def serve(lab: Lab, cleanup: ExitStack, actions: Mapping[str, Action]) -> Path:
+    """Answer queries and `actions` while the lab is served. Returns its folder."""
     temporary = tempfile.TemporaryDirectory(prefix=f"{PREFIX}{os.getpid()}-")
     folder = Path(cleanup.enter_context(temporary))
     (folder / "share").symlink_to(lab.spec.share)
@@ -50,7 +52,7 @@ def serve(lab: Lab, cleanup: ExitStack) -> Path:
             client.settimeout(CLIENT_SECONDS)
             options = argparse.Namespace(**json.loads(_read_all(client)))
             try:
-                result = 0, queries.answer(lab.qroce_nodes, options)
+                result = 0, actions.get(options.query, _query)(lab, options)
             except LauncherError as error:
                 if not all(node.alive for node in lab.nodes):
                     raise
@@ -59,6 +61,10 @@ def serve(lab: Lab, cleanup: ExitStack) -> Path:
 
     lab.selector.register(listener, selectors.EVENT_READ, accept)
     return folder
+
+
+def _query(lab: Lab, options: argparse.Namespace) -> str:
+    return queries.answer(lab.qroce_nodes, options)
 
 
 def add_lab_choice(parser: argparse.ArgumentParser) -> None:

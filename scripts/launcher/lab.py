@@ -21,22 +21,29 @@ from .spec import LabSpec
 
 BOOT_SECONDS_PER_NODE = 60
 KVM_PROBE_SECONDS = 10
+MOST_FILES_COPIED = 5000
 LONGEST_SELECT_SECONDS = 3600
 TICK_SECONDS = 0.02
 
 
 class Lab:
-    def __init__(self, lab_spec: LabSpec, accel: str) -> None:
+    def __init__(self, lab_spec: LabSpec, system: machine.System, accel: str) -> None:
         self.spec = lab_spec
+        self.system = system
         self.accelerator = accel
         self.selector = selectors.PollSelector()
         count = len(lab_spec.rdma)
         self.nodes = [Node(index, count, self.selector) for index in range(count)]
         # Called at least every TICK_SECONDS while the lab is being served.
         self.on_tick: list[Callable[[], None]] = []
+        self.before_serving: list[Callable[[], None]] = []
+        # The jobs that were joined last.
+        self.jobs: Sequence[Job] = ()
         self._rendezvous: dict[int, Rendezvous] = {}
+        self._requests = {n: Lines(partial(self._request, n)) for n in self.nodes}
+        self._unanswered: dict[Node, list[bytes]] = {n: [] for n in self.nodes}
         for node in self.nodes:
-            node.on_request = Lines(partial(self._request, node))
+            node.on_request = self._requests[node]
 
     @property
     def qroce_nodes(self) -> list[Node]:
@@ -45,6 +52,7 @@ class Lab:
 
     def join(self, jobs: Sequence[Job]) -> Sequence[Job]:
         """Let `jobs` meet through qroce-barrier and qroce-wait."""
+        self.jobs = jobs
         rendezvous = Rendezvous(jobs)
         self._rendezvous.update({job.id: rendezvous for job in jobs})
         return jobs
@@ -69,6 +77,8 @@ class Lab:
         activity: str = "running",
     ) -> None:
         """Handle the nodes' messages until none of them is `awaited`."""
+        while self.before_serving:
+            self.before_serving.pop(0)()
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while late := awaited():
             left = deadline - time.monotonic()
@@ -85,6 +95,10 @@ class Lab:
             for tick in self.on_tick:
                 tick()
 
+    def open_requests(self, node: Node) -> bytes:
+        """Return the lines of the requests that the node still awaits answers to."""
+        return b"\n".join([*self._unanswered[node], self._requests[node].partial])
+
     def _request(self, node: Node, line: bytes) -> None:
         match os.fsdecode(line).split():
             case [fifo, job_id, *words] if job_id.isdecimal():
@@ -94,7 +108,10 @@ class Lab:
             case _:
                 return
 
+        self._unanswered[node].append(line)
+
         def reply(error: str) -> None:
+            self._unanswered[node].remove(line)
             node.start(["sh", "-c", 'echo "$1" >"$0"', fifo, error])
 
         if len(words) == 2 and words[0] == "query":
@@ -110,11 +127,26 @@ def start(
     lab_spec: LabSpec, prepare: Callable[[Node], None] | None = None
 ) -> Iterator[Lab]:
     """Build what is missing, and boot a lab whose RDMA ports are ready."""
+    if lab_spec.sharing == "copy":
+        _check_copy(lab_spec)
     system = machine.build_system(lab_spec)
     seconds = BOOT_SECONDS_PER_NODE * len(lab_spec.rdma)
     with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
         _set_up(lab, seconds)
         yield lab
+
+
+def _check_copy(lab_spec: LabSpec) -> None:
+    """The copy goes into each guest's memory."""
+    most_mib = lab_spec.memory_mib // 4
+    size = 0
+    for count, path in enumerate(lab_spec.share.rglob("*"), 1):
+        size += path.lstat().st_size
+        if count > MOST_FILES_COPIED or size > most_mib << 20:
+            raise LauncherError(
+                f"--share copy takes {MOST_FILES_COPIED} files and {most_mib} MiB "
+                f"(a quarter of --memory), and {lab_spec.share} has more"
+            )
 
 
 def accelerator(system: machine.System) -> str:
@@ -149,21 +181,35 @@ def _boot(
     seconds: float,
     prepare: Callable[[Node], None] | None = None,
 ) -> Iterator[Lab]:
+    with launch(lab_spec, system, accel, prepare) as lab:
+        lab.serve(lambda: [n for n in lab.nodes if not n.booted], seconds, "booting")
+        yield lab
+
+
+@contextmanager
+def launch(
+    lab_spec: LabSpec,
+    system: machine.System,
+    accel: str,
+    prepare: Callable[[Node], None] | None = None,
+    arguments: Sequence[str] = (),
+) -> Iterator[Lab]:
+    """Start each node's QEMU, with `arguments` beside the usual ones."""
+
     def command(attachment: network.Attachment, channels: Sequence[int]) -> list[str]:
         base = machine.command(system, lab_spec, accel, channels)
-        return [*base, *attachment.arguments, *lab_spec.qemu_arguments]
+        return [*base, *attachment.arguments, *arguments, *lab_spec.qemu_arguments]
 
     # Each node takes several file descriptors.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as cleanup:
-        lab = Lab(lab_spec, accel)
+        lab = Lab(lab_spec, system, accel)
         for node, attachment in zip(lab.nodes, network.connect(lab_spec, cleanup)):
             if prepare:
                 prepare(node)
             node.boot(partial(command, attachment), attachment)
             cleanup.callback(node.stop)
-        lab.serve(lambda: [n for n in lab.nodes if not n.booted], seconds, "booting")
         yield lab
 
 
@@ -179,7 +225,8 @@ def _set_up(lab: Lab, seconds: float) -> None:
         ipv4, ipv6 = spec.ipv4(node.index), spec.ipv6(node.index)
         gids = [_gid(ipaddress.IPv6Address(f"::ffff:{ipv4}")), _gid(ipv6)]
         arguments = [lab.spec.rdma[node.index], lab.spec.share, ipv4, ipv6, *gids]
-        argv = ["/usr/libexec/qroce/setup", *map(str, arguments), "\n".join(hosts)]
+        arguments += ["\n".join(hosts), lab.spec.sharing]
+        argv = ["/usr/libexec/qroce/setup", *map(str, arguments)]
         return node.start(argv, on_stdout=learnt[node.index].extend)
 
     jobs = [begin(node) for node in lab.nodes]

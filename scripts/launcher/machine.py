@@ -70,7 +70,8 @@ def command(
     for name, fd in zip(CHANNELS, channels, strict=True):
         options += [("-chardev", f"socket,id={name},fd={fd}")]
     options += [("-mon", "chardev=qmp,mode=control")]
-    # init counts on this order for the names of the port and the disks.
+    # init counts on this order for the names of the port and the disks, and
+    # saved labs on these very devices.
     options += [
         ("-serial", "chardev:console"),
         ("-device", "virtio-serial-pci,max_ports=2"),
@@ -80,16 +81,26 @@ def command(
     for disk in (system.image.disk, system.kernel.modules_disk):
         drive = f"if=none,id={disk.stem},format=raw,readonly=on,file={escape(disk)}"
         options += [("-drive", drive), ("-device", f"virtio-blk,drive={disk.stem}")]
-    share = "local,id=share,security_model=none,multidevs=remap"
     options += [
-        ("-fsdev", f"{share},path={escape(spec.share)}"),
+        ("-fsdev", f"{_share(spec)},id=share"),
         ("-device", "virtio-9p-pci,fsdev=share,mount_tag=share"),
     ]
+    if spec.strict:
+        options += [("-global", "qroce.strict=on")]
     if accelerator == "tcg":
         # With no kernel to take the kick, this raises rxe's message rate.
         options += [("-global", "virtio-net-pci.ioeventfd=off")]
     words = [word for option in options for word in option]
     return [str(system.qemu), "-nodefaults", "-no-user-config", "-no-reboot", *words]
+
+
+def _share(spec: LabSpec) -> str:
+    if spec.sharing == "none":
+        return "synth"
+    access = ",readonly=on" if spec.sharing == "copy" else ""
+    return (
+        f"local,security_model=none,multidevs=remap,path={escape(spec.share)}{access}"
+    )
 
 
 def _clock_options(accelerator: str) -> list[str]:

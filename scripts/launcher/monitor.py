@@ -49,7 +49,12 @@ class Monitor:
         self._client = library().QMPClient(name)
         self._client._limit = LONGEST_ANSWER
         self._loop = asyncio.new_event_loop()
-        for other, read in meanwhile.items():
+        self.read_meanwhile(meanwhile)
+
+    def read_meanwhile(
+        self, readers: Mapping[socket.socket, Callable[[], None]]
+    ) -> None:
+        for other, read in readers.items():
             self._loop.add_reader(other, read)
 
     def execute(self, command: str, arguments: Mapping[str, object]) -> Any:

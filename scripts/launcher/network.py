@@ -22,6 +22,8 @@ class Attachment:
 
     arguments: list[str]
     inherited: socket.socket | None = None
+    # Whether a QEMU to which the node moves will need that socket too.
+    kept: bool = False
 
 
 def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
@@ -46,7 +48,8 @@ def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
         cleanup.enter_context(end)
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
         netdev = f"dgram,local.type=fd,local.str={end.fileno()}"
-        attachments.append(Attachment(_on_netdev(spec, node, netdev), end))
+        movable = spec.sharing != "live"
+        attachments.append(Attachment(_on_netdev(spec, node, netdev), end, movable))
     return attachments
 
 

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """One running virtual machine, and the jobs on it."""
 
-import itertools
+import fcntl
 import selectors
 import socket
 import subprocess
+import termios
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +21,13 @@ from .output import Lines, Sink
 CONSOLE_LINES_KEPT = 1000
 CONSOLE_LINES_SHOWN = 60
 
-_job_ids = itertools.count(1)
+_last_job_id = 0
+
+
+def next_job_id(at_least: int = 0) -> int:
+    global _last_job_id
+    _last_job_id = max(_last_job_id + 1, at_least)
+    return _last_job_id
 
 
 @dataclass(eq=False)
@@ -66,6 +73,7 @@ class Node:
         self._selector = selector
         self._decoder = agent.Decoder()
         self._sockets: list[socket.socket] = []
+        self._sinks: dict[socket.socket, Sink] = {}
         self._monitor: Monitor | None = None
 
     def boot(
@@ -73,13 +81,12 @@ class Node:
     ) -> None:
         """Start QEMU; `command` makes its command line from the channels' fds."""
         ours, theirs = zip(*(socket.socketpair() for _ in range(5)))
-        self._sockets = list(ours)
-        self._log, kernel, self._agent, self.terminal, self.qmp_channel = ours
+        self.command, self.network = command, network
         log, *channels = (end.fileno() for end in theirs)
         inherited = [*theirs, *filter(None, [network.inherited])]
         try:
             # Ctrl-C is for the launcher, and QEMU dies with it however it ends.
-            self.process = subprocess.Popen(
+            process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", *command(channels)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -88,19 +95,83 @@ class Node:
                 start_new_session=True,
             )
         finally:
-            for end in inherited:
+            for end in theirs if network.kept else inherited:
                 end.close()
-        self._logs = {
-            kernel: self._console_sink(lambda: self.on_kernel_output),
-            self._log: self._console_sink(lambda: self.on_qemu_output),
-        }
-        for end, sink in {**self._logs, self._agent: self._from_agent}.items():
-            self.watch(end, sink)
+        qemu_sink = self._console_sink(lambda: self.on_qemu_output)
+        kernel_sink = self._console_sink(lambda: self.on_kernel_output)
+        self._attach(process, ours, [qemu_sink, kernel_sink, self._from_agent])
+
+    def _attach(
+        self,
+        process: "subprocess.Popen[bytes]",
+        channels: Sequence[socket.socket],
+        sinks: Sequence[Sink | None],
+    ) -> None:
+        self.process = process
+        self._sockets = list(channels)
+        self._log, kernel, self._agent, self.terminal, self.qmp_channel = channels
+        self._sinks = {}
+        for end, sink in zip(channels, sinks):
+            if sink:
+                self.watch(end, sink)
+        self._logs = {end: self._sinks[end] for end in (kernel, self._log)}
+
+    def take_over(self, twin: "Node") -> None:
+        """End this QEMU, and run on in the one to which the guest has migrated."""
+        sinks = [self._sinks.get(end) for end in self._sockets]
+        # Dead, it cannot add output that its twin is about to write too.
+        self.process.kill()
+        self.process.wait()
+        backlog = self._peek(self._agent), self._peek(self.terminal)
+        self.stop()
+        self._attach(twin.process, twin._sockets, sinks)
+        self._monitor = twin._monitor
+        if self._monitor:
+            self._monitor.read_meanwhile({self._log: self._read_log})
+        self.qmp("cont")
+        self.replay(*backlog)
+
+    def has_unread_input(self) -> bool:
+        """Whether QEMU has yet to take something that was sent to the guest."""
+        return any(
+            any(fcntl.ioctl(end, termios.TIOCOUTQ, bytes(4)))
+            for end in (self._agent, self.terminal)
+        )
+
+    def backlog(self, job: Job | None, requests: bytes) -> tuple[bytes, bytes]:
+        """Return what `replay` needs to bring a new launcher to where this one is."""
+        messages = [agent.Message(Kind.REQUEST, 0, requests)]
+        if job:
+            sinks = {Kind.STDOUT: job.on_stdout, Kind.STDERR: job.on_stderr}
+            for kind, sink in sinks.items():
+                if isinstance(sink, Lines):
+                    messages += [agent.Message(kind, job.id, sink.partial)]
+            if job.status is not None:
+                messages += [agent.Message(Kind.EXIT, job.id, bytes([job.status]))]
+        unread = self._decoder.pending + self._peek(self._agent)
+        said = b"".join(message.encode() for message in messages) + unread
+        return said, self._peek(self.terminal)
+
+    def replay(self, messages: bytes, terminal: bytes) -> None:
+        if self.is_watched(self.terminal):
+            self._sinks[self.terminal](terminal)
+        self._from_agent(messages)
+
+    def _peek(self, channel: socket.socket) -> bytes:
+        """Taking the data would let QEMU write more than its saved state knows of."""
+        waiting = fcntl.ioctl(channel, termios.FIONREAD, bytes(4))
+        size = int.from_bytes(waiting, "little")
+        return channel.recv(size, socket.MSG_PEEK) if size else b""
+
+    def is_watched(self, channel: socket.socket) -> bool:
+        return channel in self._sinks
 
     def watch(self, channel: socket.socket, sink: Sink) -> None:
         """Give `sink` what QEMU writes to one of this node's channels."""
 
         def read() -> None:
+            if not self.is_watched(channel):
+                return
             # A QMP call since the selector looked may have taken the data.
             try:
                 data = _receive(channel, socket.MSG_DONTWAIT)
@@ -110,6 +181,7 @@ class Node:
                 raise self._death()
             sink(data)
 
+        self._sinks[channel] = sink
         self._selector.register(channel, selectors.EVENT_READ, read)
 
     def stop(self) -> None:
@@ -156,10 +228,14 @@ class Node:
         on_stdout: Sink | None = None,
         on_stderr: Sink | None = None,
     ) -> Job:
-        job = Job(self, next(_job_ids), on_stdout, on_stderr)
+        job = Job(self, next_job_id(), on_stdout, on_stderr)
         self.jobs[job.id] = job
         self.send(agent.run(job.id, argv, {**self.variables, "QROCE_JOB": str(job.id)}))
         return job
+
+    def adopt(self, job_id: int) -> Job:
+        """Follow a job that was started before the lab was saved."""
+        return self.jobs.setdefault(job_id, Job(self, job_id))
 
     def send(self, message: agent.Message) -> None:
         if not self._sockets:

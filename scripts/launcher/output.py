@@ -14,19 +14,19 @@ class Lines:
 
     def __init__(self, take: Sink) -> None:
         self._take = take
-        self._partial = b""
+        self.partial = b""
 
     def __call__(self, data: bytes) -> None:
-        *lines, self._partial = (self._partial + data).split(b"\n")
+        *lines, self.partial = (self.partial + data).split(b"\n")
         for line in lines:
             self._take(line)
-        if len(self._partial) > LONGEST_LINE:
+        if len(self.partial) > LONGEST_LINE:
             self.flush()
 
     def flush(self) -> None:
-        if self._partial:
-            self._take(self._partial)
-        self._partial = b""
+        if self.partial:
+            self._take(self.partial)
+        self.partial = b""
 
 
 def plain(file: BinaryIO) -> Sink:

@@ -9,6 +9,7 @@ from .errors import LauncherError
 
 RDMA_KINDS = ("qroce", "rxe")
 LINKS = ("fabric", "dgram")
+SHARINGS = ("live", "copy", "none")
 MAX_NODES = 254
 DEFAULT_MEMORY_MIB = 512
 
@@ -29,6 +30,9 @@ class LabSpec:
     packages: tuple[str, ...] = ()
     memory_mib: int = DEFAULT_MEMORY_MIB
     share: Path = field(default_factory=_current_folder)
+    # One of SHARINGS. QEMU can save or move no guest that has the folder live.
+    sharing: str = "live"
+    strict: bool = False
     qemu_arguments: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@
 import argparse
 import dataclasses
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .. import control, debugger, device, faults, inspection, recording
@@ -15,9 +15,13 @@ from ..network import DEVICE_ID
 from ..node import Node
 from ..progress import say
 from ..spec import LabSpec
+from . import migrate, save
 
 EXPLANATION = f"{DEVICE_ID}: ".encode()
 STRICT_FINDING = EXPLANATION + b"strict: "
+ACTIONS = {"save": save.answer, "migrate": migrate.answer}
+
+Start = Callable[[LabSpec, Callable[[Node], None]], AbstractContextManager[Lab]]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -68,15 +72,16 @@ class Explanations:
 
 @contextmanager
 def start_lab(
-    options: argparse.Namespace, spec: LabSpec, prepare: Callable[[Node], None]
+    options: argparse.Namespace,
+    spec: LabSpec,
+    prepare: Callable[[Node], None],
+    start: Start = labs.start,
 ) -> Iterator[Lab]:
     _check(options, spec)
-    if options.strict:
-        arguments = (*spec.qemu_arguments, "-global", "qroce.strict=on")
-        spec = dataclasses.replace(spec, qemu_arguments=arguments)
+    spec = dataclasses.replace(spec, strict=options.strict)
     explanations = Explanations()
 
-    with ExitStack() as afterwards, labs.start(spec, prepare) as lab:
+    with ExitStack() as afterwards, start(spec, prepare) as lab:
         for node in lab.nodes:
             explanations.watch(node)
         with ExitStack() as cleanup:
@@ -118,7 +123,7 @@ def _equip(
     fault = ";".join(options.fault)
     if fault:
         faults.check(lab.qroce_nodes, fault)
-    folder = control.serve(lab, cleanup)
+    folder = control.serve(lab, cleanup, ACTIONS)
     if options.gdb:
         debugger.prepare(lab, folder, cleanup)
     if options.capture:

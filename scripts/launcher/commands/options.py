@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 
 from .. import lab, output, spec
 from ..errors import LauncherError
@@ -93,6 +94,19 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="each node's memory (default: %(default)s)",
     )
     parser.add_argument(
+        "--share",
+        type=keyword,
+        choices=spec.SHARINGS,
+        default="live",
+        help="how the nodes get the current folder (default: live); "
+        "`save` and `migrate` need one of the others",
+    )
+    add_running(parser)
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    """Add the options that do not change what a guest sees."""
+    parser.add_argument(
         "--timeout",
         type=seconds,
         metavar="SECONDS",
@@ -123,18 +137,21 @@ def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
         link=options.link or ("dgram" if "rxe" in kinds else "fabric"),
         packages=tuple(options.package),
         memory_mib=options.memory,
+        sharing=options.share,
         qemu_arguments=tuple(options.qemu_args),
     )
 
 
-def start_lab(options: argparse.Namespace) -> AbstractContextManager[lab.Lab]:
-    def show_messages(node: Node) -> None:
-        node.on_qemu_output = output.labelled(sys.stderr.buffer, f"{node.name} qemu")
-        if options.console:
-            label = f"{node.name} kernel"
-            node.on_kernel_output = output.labelled(sys.stderr.buffer, label)
+def show_messages(options: argparse.Namespace, node: Node) -> None:
+    node.on_qemu_output = output.labelled(sys.stderr.buffer, f"{node.name} qemu")
+    if options.console:
+        label = f"{node.name} kernel"
+        node.on_kernel_output = output.labelled(sys.stderr.buffer, label)
 
-    return debugging.start_lab(options, lab_spec(options), show_messages)
+
+def start_lab(options: argparse.Namespace) -> AbstractContextManager[lab.Lab]:
+    prepare = partial(show_messages, options)
+    return debugging.start_lab(options, lab_spec(options), prepare)
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

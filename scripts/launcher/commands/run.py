@@ -25,7 +25,11 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def on_every_node(lab: Lab, argv: Sequence[str], timeout: float | None) -> int:
-    """Show the command's output, and return the first failure's status."""
+    return follow(lab, lab.join([node.start(argv) for node in lab.nodes]), timeout)
+
+
+def follow(lab: Lab, jobs: Sequence[Job], timeout: float | None) -> int:
+    """Show the jobs' output, and return the first failure's status."""
     files = (sys.stdout.buffer, sys.stderr.buffer)
     unfinished: list[output.Lines] = []
     failures: list[int] = []
@@ -38,17 +42,15 @@ def on_every_node(lab: Lab, argv: Sequence[str], timeout: float | None) -> int:
             if len(lab.nodes) > 1:
                 say(f"{job.node.name} ended with status {job.status}")
 
-    jobs = []
-    for node in lab.nodes:
+    for job in jobs:
         streams = []
         if len(lab.nodes) > 1:
-            streams = [output.labelled(file, node.name) for file in files]
-        job = node.start(argv, *(streams or map(output.plain, files)))
+            streams = [output.labelled(file, job.node.name) for file in files]
+        job.on_stdout, job.on_stderr = streams or map(output.plain, files)
         job.on_exit.append(partial(ended, job, streams))
         unfinished += streams
-        jobs.append(job)
     try:
-        lab.wait(lab.join(jobs), timeout)
+        lab.wait(jobs, timeout)
     finally:
         for stream in unfinished:
             stream.flush()

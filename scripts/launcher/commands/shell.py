@@ -9,6 +9,7 @@ import socket
 import sys
 import termios
 import tty
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -41,7 +42,7 @@ def execute(options: argparse.Namespace) -> int:
 class Terminals:
     """Shows one node's terminal at a time, and keeps the others' output."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, resumed: Sequence[Job] = ()) -> None:
         self._lab = lab
         self._show = output.plain(sys.stdout.buffer)
         self._backlog: dict[Job, bytes] = {}
@@ -49,7 +50,9 @@ class Terminals:
             node.variables["TERM"] = os.environ.get("TERM", "vt100")
         self._resize()
         login = f"exec setsid --wait --ctty bash --login <>{TERMINAL} >&0 2>&0"
-        self._shells = lab.join([n.start(["sh", "-c", login]) for n in lab.nodes])
+        self._shells = resumed or lab.join(
+            [n.start(["sh", "-c", login]) for n in lab.nodes]
+        )
         self._current = self._shells[0]
         for shell in self._shells:
             shell.node.watch(shell.node.terminal, partial(self._from_node, shell))
