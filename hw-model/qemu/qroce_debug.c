@@ -149,16 +149,6 @@ static void get_counters(Object *obj, Visitor *v, const char *name,
 
 /* Faults */
 
-static bool faults_check(const char *spec, GError **error)
-{
-    QroceEngine *trial =
-        qroce_engine_new(&(QroceConfig){}, &(QroceHostOps){}, NULL);
-    bool good = qroce_engine_set_faults(trial, spec, 0, error);
-
-    qroce_engine_free(trial);
-    return good;
-}
-
 /* Returns the specification, or NULL unless it is a good one. */
 static char *visit_fault(Visitor *v, const char *name, Error **errp)
 {
@@ -168,7 +158,7 @@ static char *visit_fault(Visitor *v, const char *name, Error **errp)
     if (!visit_type_str(v, name, &spec, errp)) {
         return NULL;
     }
-    if (!faults_check(spec, &error)) {
+    if (!qroce_faults_check(spec, &error)) {
         error_setg(errp, "Bad fault: %s", error->message);
         return NULL;
     }

@@ -160,6 +160,8 @@ static void qroce_vm_state_changed(void *opaque, bool running, RunState state)
     if (running) {
         qroce_engine_announce(s->engine);
         qroce_run_later(s);
+    } else {
+        qroce_engine_flush_log(s->engine);
     }
 }
 
