@@ -39,13 +39,15 @@ struct qroce_eq {
 	struct qroce_event *events;
 	dma_addr_t dma;
 	void __iomem *consumer_reg;
+	spinlock_t lock; /* a completion vector's handler */
 	u32 consumer;
+	/* The stamp of the event that the watchdog last found waiting, or 0. */
+	u32 seen_waiting;
 	int irq;
 	char name[40];
 };
 
 struct qroce_dev {
-	struct ib_device ibdev;
 	struct pci_dev *pdev;
 	void __iomem *regs;
 	void __iomem *doorbell;
@@ -58,6 +60,14 @@ struct qroce_dev {
 	struct workqueue_struct *wq;
 	struct work_struct status_work;
 	struct work_struct flush_work;
+	struct delayed_work watchdog;
+	struct delayed_work reset_work;
+
+	/* These change under the device lock. Each start has a new ib_device. */
+	struct ib_device *ibdev;
+	char ibdev_name[IB_DEVICE_NAME_MAX];
+	unsigned int failed_starts;
+	bool shut_down;
 
 	/* The objects that events name, by their number. */
 	struct xarray qps;
@@ -125,6 +135,8 @@ struct qroce_hw_qp {
 	struct qroce_ring rq;
 	struct qroce_hw_cq *send_cq;
 	struct qroce_hw_cq *recv_cq;
+	u32 send_cq_number;
+	u32 recv_cq_number;
 	void (*on_event)(struct qroce_hw_qp *qp, enum ib_event_type type);
 	struct qroce_buf sq_buf;
 	struct qroce_buf rq_buf;
@@ -176,11 +188,14 @@ static inline void qroce_arm_cq(const struct qroce_hw_cq *cq,
 
 /* qroce_command.c */
 int qroce_cmdq_init(struct qroce_dev *dev);
-void qroce_cmdq_cleanup(struct qroce_dev *dev);
+int qroce_cmdq_enable(struct qroce_dev *dev);
 void qroce_halt(struct qroce_dev *dev);
+void qroce_fail(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, int err);
 bool qroce_has_failed(struct qroce_dev *dev);
 int qroce_cmd(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, u32 handle,
 	      const void *in, size_t size);
+int qroce_cmd_vital(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		    u32 handle, const void *in, size_t size);
 int qroce_cmd_create(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 		     u32 *handle, const void *in, size_t size);
 int qroce_cmd_query(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
@@ -193,6 +208,8 @@ void qroce_cmd_release(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 /* qroce_eq.c */
 int qroce_eqs_init(struct qroce_dev *dev);
 void qroce_eqs_cleanup(struct qroce_dev *dev);
+void qroce_eq_synchronize(struct qroce_eq *eq);
+void qroce_watchdog(struct work_struct *work);
 
 /* qroce_pages.c */
 int qroce_map_init(struct qroce_dev *dev, struct qroce_map *map, u64 num_pages,
@@ -226,6 +243,8 @@ void qroce_forget_object(struct qroce_dev *dev, struct xarray *objects,
 /* qroce_netdev.c, qroce_ethtool.c */
 extern const struct ethtool_ops qroce_ethtool_ops;
 int qroce_netdev_register(struct qroce_dev *dev);
+int qroce_netdev_attach(struct qroce_dev *dev);
+void qroce_netdev_detach(struct qroce_dev *dev);
 void qroce_netdev_unregister(struct qroce_dev *dev);
 struct qroce_dev *qroce_netdev_owner(struct net_device *netdev);
 
@@ -233,9 +252,12 @@ struct qroce_dev *qroce_netdev_owner(struct net_device *netdev);
 int qroce_ibdev_register(struct qroce_dev *dev);
 void qroce_ibdev_unregister(struct qroce_dev *dev);
 
-/* qroce_port.c */
+/* qroce_counters.c */
 extern const struct rdma_stat_desc qroce_counter_descs[QROCE_NUM_COUNTERS];
+u64 qroce_read_hw_counter(struct qroce_dev *dev, enum qroce_counter counter);
 void qroce_read_hw_counters(struct qroce_dev *dev, u64 *values);
+
+/* qroce_port.c */
 enum ib_mtu qroce_active_mtu(unsigned int netdev_mtu);
 void qroce_update_status(struct qroce_dev *dev);
 void qroce_status_work(struct work_struct *work);

@@ -7,8 +7,9 @@
 #include <linux/iopoll.h>
 
 #include "qroce.h"
+#include "qroce_trace.h"
 
-#define QROCE_TIMEOUT_US (5 * USEC_PER_SEC)
+#define QROCE_TIMEOUT_US USEC_PER_SEC
 #define QROCE_CMDQ_SIZE (QROCE_CMD_SLOTS * sizeof(struct qroce_cmd))
 
 static int qroce_reset(struct qroce_dev *dev)
@@ -35,13 +36,35 @@ static void qroce_halt_locked(struct qroce_dev *dev)
 	queue_work(dev->wq, &dev->flush_work);
 }
 
-/* Ends all DMA for good. Later commands fail at once. */
+/* Ends all DMA. Commands then fail at once, until qroce_cmdq_enable(). */
 void qroce_halt(struct qroce_dev *dev)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&dev->cmdq.lock, flags);
 	qroce_halt_locked(dev);
+	spin_unlock_irqrestore(&dev->cmdq.lock, flags);
+}
+
+static void qroce_fail_locked(struct qroce_dev *dev,
+			      enum qroce_cmd_opcode opcode, int err)
+{
+	if (dev->cmdq.halted)
+		return;
+
+	pci_err(dev->pdev, "command %u %s\n", opcode,
+		err == -EIO ? "got no answer" : "failed, and must not");
+	qroce_halt_locked(dev);
+	queue_work(dev->wq, &dev->status_work);
+}
+
+/* Halts a device that has failed a command, and has it reset. */
+void qroce_fail(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, int err)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&dev->cmdq.lock, flags);
+	qroce_fail_locked(dev, opcode, err);
 	spin_unlock_irqrestore(&dev->cmdq.lock, flags);
 }
 
@@ -98,12 +121,9 @@ static int qroce_cmd_submit(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 	writel(cmdq->producer, dev->regs + QROCE_REG_CMD_PRODUCER);
 
 	err = qroce_cmd_wait(dev, slot);
-	if (err == -EIO) {
-		/* Callers go on to free memory that the device may know. */
-		pci_err(dev->pdev, "no answer to command %u\n", opcode);
-		qroce_halt_locked(dev);
-		queue_work(dev->wq, &dev->status_work);
-	}
+	/* Callers go on to free memory that the device may know. */
+	if (err == -EIO)
+		qroce_fail_locked(dev, opcode, err);
 	if (err)
 		return err;
 
@@ -122,6 +142,7 @@ static int qroce_cmd_run(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 	spin_lock_irqsave(&dev->cmdq.lock, flags);
 	err = qroce_cmd_submit(dev, opcode, handle, in, out, size);
 	spin_unlock_irqrestore(&dev->cmdq.lock, flags);
+	trace_qroce_command(dev, opcode, *handle, err);
 	return err;
 }
 
@@ -129,6 +150,17 @@ int qroce_cmd(struct qroce_dev *dev, enum qroce_cmd_opcode opcode, u32 handle,
 	      const void *in, size_t size)
 {
 	return qroce_cmd_run(dev, opcode, &handle, in, NULL, size);
+}
+
+/* For a command that takes no resource, and that nobody would try again. */
+int qroce_cmd_vital(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
+		    u32 handle, const void *in, size_t size)
+{
+	int err = qroce_cmd(dev, opcode, handle, in, size);
+
+	if (err && err != -EINVAL)
+		qroce_fail(dev, opcode, err);
+	return err;
 }
 
 int qroce_cmd_create(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
@@ -150,7 +182,11 @@ int qroce_cmd_destroy(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 {
 	int err = qroce_cmd(dev, opcode, handle, NULL, 0);
 
-	return err == -EIO ? 0 : err;
+	if (err == -EBUSY)
+		return err;
+	if (err)
+		qroce_fail(dev, opcode, err);
+	return 0;
 }
 
 /* Destroys an object that nothing refers to. Its memory is then safe to free. */
@@ -159,16 +195,23 @@ void qroce_cmd_release(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 {
 	int err = qroce_cmd_destroy(dev, opcode, handle);
 
-	if (err) {
-		pci_err(dev->pdev,
-			"command %u did not destroy object %#x: %pe\n", opcode,
-			handle, ERR_PTR(err));
-		qroce_halt(dev);
-		queue_work(dev->wq, &dev->status_work);
-	}
+	if (err)
+		qroce_fail(dev, opcode, err);
 }
 
 int qroce_cmdq_init(struct qroce_dev *dev)
+{
+	struct qroce_cmdq *cmdq = &dev->cmdq;
+
+	spin_lock_init(&cmdq->lock);
+	cmdq->halted = true;
+	cmdq->slots = dmam_alloc_coherent(&dev->pdev->dev, QROCE_CMDQ_SIZE,
+					  &cmdq->dma, GFP_KERNEL);
+	return cmdq->slots ? 0 : -ENOMEM;
+}
+
+/* Starts the device afresh. No object from before may be left. */
+int qroce_cmdq_enable(struct qroce_dev *dev)
 {
 	struct qroce_cmdq *cmdq = &dev->cmdq;
 	int err;
@@ -177,20 +220,14 @@ int qroce_cmdq_init(struct qroce_dev *dev)
 	if (err)
 		return err;
 
-	cmdq->slots = dma_alloc_coherent(&dev->pdev->dev, QROCE_CMDQ_SIZE,
-					 &cmdq->dma, GFP_KERNEL);
-	if (!cmdq->slots)
-		return -ENOMEM;
-
+	pci_set_master(dev->pdev);
 	writel(lower_32_bits(cmdq->dma), dev->regs + QROCE_REG_CMD_ADDR_LO);
 	writel(upper_32_bits(cmdq->dma), dev->regs + QROCE_REG_CMD_ADDR_HI);
 	writel(QROCE_CONTROL_ENABLE, dev->regs + QROCE_REG_CONTROL);
-	return 0;
-}
 
-void qroce_cmdq_cleanup(struct qroce_dev *dev)
-{
-	qroce_halt(dev);
-	dma_free_coherent(&dev->pdev->dev, QROCE_CMDQ_SIZE, dev->cmdq.slots,
-			  dev->cmdq.dma);
+	spin_lock_irq(&cmdq->lock);
+	cmdq->producer = 0;
+	WRITE_ONCE(cmdq->halted, false);
+	spin_unlock_irq(&cmdq->lock);
+	return 0;
 }

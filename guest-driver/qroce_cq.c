@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Completion queues, and polling them for kernel clients. */
 
+#include "qroce_trace.h"
 #include "qroce_verbs.h"
 
 static_assert((int)QROCE_WC_REGISTER == IB_WC_REG_MR);
@@ -44,7 +45,7 @@ int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	if (attr->flags & ~IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)
 		return -EOPNOTSUPP;
 	if (!qroce_cq_fits(dev, attr->cqe) ||
-	    attr->comp_vector >= dev->ibdev.num_comp_vectors)
+	    attr->comp_vector >= ibcq->device->num_comp_vectors)
 		return -EINVAL;
 
 	if (udata) {
@@ -74,61 +75,39 @@ int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	return err;
 }
 
-/* On success @buf is the old memory. The provider moves a process's entries. */
-static int qroce_cq_exchange(struct qroce_hw_cq *cq, struct qroce_buf *buf)
-{
-	struct qroce_cmd_cq cmd = { .queue = qroce_buf_desc(buf) };
-	struct qroce_ring ring;
-	int err;
-
-	lockdep_assert_held(&cq->lock);
-
-	if (buf->cpu) {
-		qroce_ring_init(&ring, buf->cpu, buf->geometry);
-		qroce_cq_begin_resize(&ring, &cq->ring);
-	}
-
-	err = qroce_cmd(cq->dev, QROCE_CMD_RESIZE_CQ, cq->number, &cmd,
-			sizeof(cmd));
-	if (err)
-		return err;
-
-	if (buf->cpu) {
-		qroce_cq_finish_resize(&ring, &cq->ring);
-		cq->ring = ring;
-	}
-	swap(cq->buf, *buf);
-	return 0;
-}
-
+/* The provider moves the entries. No kernel client resizes a CQ. */
 int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata)
 {
-	struct qroce_dev *dev = to_qdev(ibcq->device);
-	struct qroce_cq *cq = to_qcq(ibcq);
+	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+	struct qroce_cmd_cq cmd = {};
 	struct qroce_resize_cq req;
 	struct qroce_buf buf;
 	int err;
 
-	if (!qroce_cq_fits(dev, entries))
+	if (!udata)
+		return -EOPNOTSUPP;
+	if (!qroce_cq_fits(cq->dev, entries))
 		return -EINVAL;
 
-	if (udata) {
-		err = qroce_read_request(&req, sizeof(req), udata);
-		if (err)
-			return err;
-	}
-
-	err = qroce_buf_get(dev, &buf, qroce_cq_geometry(entries),
-			    udata ? &req.addr : NULL);
+	err = qroce_read_request(&req, sizeof(req), udata);
 	if (err)
 		return err;
 
-	spin_lock_irq(&cq->hw.lock);
-	err = qroce_cq_exchange(&cq->hw, &buf);
-	ibcq->cqe = cq->hw.buf.geometry.entries;
-	spin_unlock_irq(&cq->hw.lock);
+	err = qroce_buf_get(cq->dev, &buf, qroce_cq_geometry(entries),
+			    &req.addr);
+	if (err)
+		return err;
 
-	qroce_buf_free(dev, &buf);
+	cmd.queue = qroce_buf_desc(&buf);
+	spin_lock_irq(&cq->lock);
+	err = qroce_cmd(cq->dev, QROCE_CMD_RESIZE_CQ, cq->number, &cmd,
+			sizeof(cmd));
+	if (!err)
+		swap(cq->buf, buf);
+	ibcq->cqe = cq->buf.geometry.entries;
+	spin_unlock_irq(&cq->lock);
+
+	qroce_buf_free(cq->dev, &buf);
 	return err;
 }
 
@@ -212,6 +191,9 @@ int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc)
 	if (unlikely(halted))
 		polled += qroce_flush_poll(to_qcq(ibcq), num_entries - polled,
 					   wc + polled);
+	if (trace_qroce_completion_enabled())
+		for (int i = 0; i < polled; i++)
+			trace_qroce_completion(cq->dev, &wc[i]);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return polled;
 }

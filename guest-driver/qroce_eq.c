@@ -2,15 +2,17 @@
 /*
  * Event queues. Completion events are handled in the interrupt, all others in
  * its thread, because clients expect them in process context. An object stays
- * alive for a handler since its destruction waits with synchronize_irq().
+ * alive for a handler since its destruction waits for the queue's handlers.
  */
 
 #include <linux/interrupt.h>
 
+#include "qroce_trace.h"
 #include "qroce_verbs.h"
 
 #define QROCE_EQ_ENTRIES 1024
 #define QROCE_EQ_SIZE (QROCE_EQ_ENTRIES * sizeof(struct qroce_event))
+#define QROCE_WATCHDOG_PERIOD (HZ / 2)
 
 static const enum ib_event_type qroce_ib_events[] = {
 	[QROCE_EVENT_COMM_ESTABLISHED] = IB_EVENT_COMM_EST,
@@ -23,17 +25,25 @@ static const enum ib_event_type qroce_ib_events[] = {
 	[QROCE_EVENT_SRQ_ERROR] = IB_EVENT_SRQ_ERR,
 };
 
+static bool qroce_eq_holds(const struct qroce_eq *eq, u32 index)
+{
+	__le32 stamp = READ_ONCE(eq->events[index % QROCE_EQ_ENTRIES].stamp);
+
+	return le32_to_cpu(stamp) == QROCE_STAMP(index);
+}
+
 static const struct qroce_event *qroce_eq_next(struct qroce_eq *eq)
 {
 	const struct qroce_event *event =
 		&eq->events[eq->consumer % QROCE_EQ_ENTRIES];
 
-	if (le32_to_cpu(READ_ONCE(event->stamp)) != QROCE_STAMP(eq->consumer))
+	if (!qroce_eq_holds(eq, eq->consumer))
 		return NULL;
 
 	/* The device writes the stamp last. */
 	dma_rmb();
-	eq->consumer++;
+	WRITE_ONCE(eq->consumer, eq->consumer + 1);
+	trace_qroce_event(eq->dev, event);
 	return event;
 }
 
@@ -48,13 +58,16 @@ static irqreturn_t qroce_completion_irq(int irq, void *data)
 	const struct qroce_event *event;
 	struct qroce_eq *eq = data;
 	struct qroce_hw_cq *cq;
+	unsigned long flags;
 
+	spin_lock_irqsave(&eq->lock, flags);
 	while ((event = qroce_eq_next(eq))) {
 		cq = xa_load(&eq->dev->cqs, le32_to_cpu(event->handle));
 		if (cq)
 			cq->on_completion(cq);
 	}
 	qroce_eq_release(eq);
+	spin_unlock_irqrestore(&eq->lock, flags);
 	return IRQ_HANDLED;
 }
 
@@ -119,6 +132,48 @@ static irqreturn_t qroce_wake_thread(int irq, void *data)
 	return IRQ_WAKE_THREAD;
 }
 
+/* Returns once the handlers that are running have finished. */
+void qroce_eq_synchronize(struct qroce_eq *eq)
+{
+	synchronize_irq(eq->irq);
+	/* The watchdog calls a completion handler without an interrupt. */
+	spin_lock_irq(&eq->lock);
+	spin_unlock_irq(&eq->lock);
+}
+
+/* An event that has waited since the last check has lost its interrupt. */
+static void qroce_eq_check(struct qroce_eq *eq, unsigned int number)
+{
+	u32 index = READ_ONCE(eq->consumer);
+	u32 waiting = qroce_eq_holds(eq, index) ? QROCE_STAMP(index) : 0;
+
+	if (waiting && waiting == eq->seen_waiting) {
+		dev_warn_ratelimited(&eq->dev->pdev->dev,
+				     "vector %u has missed an interrupt\n",
+				     number);
+		if (number == QROCE_ASYNC_EQ) {
+			irq_wake_thread(eq->irq, eq);
+		} else {
+			local_bh_disable();
+			qroce_completion_irq(eq->irq, eq);
+			local_bh_enable();
+		}
+	}
+	eq->seen_waiting = waiting;
+}
+
+/* Finds the events and the failure that no interrupt has told of. */
+void qroce_watchdog(struct work_struct *work)
+{
+	struct qroce_dev *dev = container_of(work, typeof(*dev), watchdog.work);
+
+	for (unsigned int i = 0; i < dev->num_eqs; i++)
+		qroce_eq_check(&dev->eqs[i], i);
+	if (qroce_has_failed(dev))
+		queue_work(dev->wq, &dev->status_work);
+	queue_delayed_work(dev->wq, &dev->watchdog, QROCE_WATCHDOG_PERIOD);
+}
+
 static int qroce_eq_request_irq(struct qroce_eq *eq, unsigned int number)
 {
 	const char *device = pci_name(eq->dev->pdev);
@@ -143,7 +198,8 @@ static int qroce_eq_init(struct qroce_dev *dev, unsigned int number)
 	};
 	int err;
 
-	eq->dev = dev;
+	*eq = (struct qroce_eq){ .dev = dev };
+	spin_lock_init(&eq->lock);
 	eq->irq = pci_irq_vector(dev->pdev, number);
 	eq->consumer_reg =
 		dev->regs + QROCE_REG_EQ_CONSUMER + number * sizeof(u32);
@@ -186,11 +242,13 @@ int qroce_eqs_init(struct qroce_dev *dev)
 			return err;
 		}
 	}
+	queue_delayed_work(dev->wq, &dev->watchdog, QROCE_WATCHDOG_PERIOD);
 	return 0;
 }
 
 void qroce_eqs_cleanup(struct qroce_dev *dev)
 {
+	cancel_delayed_work_sync(&dev->watchdog);
 	/* Only a reset makes the device let go of an event queue. */
 	qroce_halt(dev);
 
@@ -202,5 +260,4 @@ void qroce_eqs_cleanup(struct qroce_dev *dev)
 				  eq->dma);
 	}
 	pci_free_irq_vectors(dev->pdev);
-	cancel_work_sync(&dev->status_work);
 }

@@ -242,11 +242,14 @@ int qroce_destroy_flow(struct ib_flow *ibflow)
 {
 	struct qroce_flow *flow = container_of(ibflow, typeof(*flow), ibflow);
 	struct qroce_dev *dev = to_qdev(ibflow->device);
+	int err;
 
 	if (flow->counters) {
 		mutex_lock(&dev->counters_lock);
-		qroce_flow_collect(dev, flow, QROCE_CMD_DESTROY_FLOW,
-				   flow->counters->past);
+		err = qroce_flow_collect(dev, flow, QROCE_CMD_DESTROY_FLOW,
+					 flow->counters->past);
+		if (err)
+			qroce_fail(dev, QROCE_CMD_DESTROY_FLOW, err);
 		list_del(&flow->counters_entry);
 		mutex_unlock(&dev->counters_lock);
 	} else {

@@ -107,9 +107,12 @@ void qroce_flush_work(struct work_struct *work)
 	struct qroce_hw_cq *cq;
 	unsigned long number;
 
+	/* So that the softirqs which the handlers raise run at once. */
+	local_bh_disable();
 	xa_lock_irq(&dev->cqs);
 	xa_for_each(&dev->cqs, number, cq)
 		if (READ_ONCE(cq->takes_interrupts))
 			cq->on_completion(cq);
 	xa_unlock_irq(&dev->cqs);
+	local_bh_enable();
 }

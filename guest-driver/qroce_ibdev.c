@@ -5,6 +5,7 @@
 
 #include "qroce_verbs.h"
 
+#define QROCE_NAME_PATTERN "qroce%d"
 #define QROCE_CLOCK_KHZ 1000000
 /* As a power of two of 4.096 us: a busy host can be slow to acknowledge. */
 #define QROCE_ACK_DELAY 15
@@ -132,6 +133,11 @@ static const struct ib_device_ops qroce_device_ops = {
 	.alloc_ucontext = qroce_alloc_ucontext,
 	.alloc_xrcd = qroce_alloc_xrcd,
 	.attach_mcast = qroce_attach_mcast,
+	.counter_alloc_stats = qroce_counter_alloc_stats,
+	.counter_bind_qp = qroce_counter_bind_qp,
+	.counter_dealloc = qroce_counter_dealloc,
+	.counter_unbind_qp = qroce_counter_unbind_qp,
+	.counter_update_stats = qroce_counter_update_stats,
 	.create_ah = qroce_create_ah,
 	.create_counters = qroce_create_counters,
 	.create_cq = qroce_create_cq,
@@ -158,6 +164,10 @@ static const struct ib_device_ops qroce_device_ops = {
 	.destroy_wq = qroce_destroy_wq,
 	.detach_mcast = qroce_detach_mcast,
 	.disassociate_ucontext = qroce_disassociate_ucontext,
+	.fill_res_cq_entry = qroce_fill_res_cq_entry,
+	.fill_res_mr_entry = qroce_fill_res_mr_entry,
+	.fill_res_qp_entry = qroce_fill_res_qp_entry,
+	.fill_res_srq_entry = qroce_fill_res_srq_entry,
 	.get_dev_fw_str = qroce_get_dev_fw_str,
 	.get_dma_mr = qroce_get_dma_mr,
 	.get_hw_stats = qroce_get_hw_stats,
@@ -175,6 +185,7 @@ static const struct ib_device_ops qroce_device_ops = {
 	.post_recv = qroce_post_recv,
 	.post_send = qroce_post_send,
 	.post_srq_recv = qroce_post_srq_recv,
+	.process_mad = qroce_process_mad,
 	.query_ah = qroce_query_ah,
 	.query_device = qroce_query_device,
 	.query_pkey = qroce_query_pkey,
@@ -212,15 +223,25 @@ static void qroce_set_has_clients(struct qroce_dev *dev, bool has_clients)
 {
 	rtnl_lock();
 	dev->has_clients = has_clients;
+	dev->reported_active = false;
+	dev->reported_failure = false;
 	qroce_update_status(dev);
 	rtnl_unlock();
 }
 
-int qroce_ibdev_register(struct qroce_dev *dev)
+static struct ib_device *qroce_ibdev_alloc(struct qroce_dev *dev)
 {
-	struct ib_device *ibdev = &dev->ibdev;
-	int err;
+	struct qroce_ibdev *qibdev = ib_alloc_device(qroce_ibdev, ibdev);
+	struct ib_device *ibdev;
 
+	if (!qibdev)
+		return NULL;
+
+	qibdev->dev = dev;
+	mutex_init(&qibdev->sets_lock);
+	xa_init_flags(&qibdev->qp_sets, XA_FLAGS_ALLOC1);
+
+	ibdev = &qibdev->ibdev;
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	ibdev->node_guid = dev->info.guid;
 	ibdev->phys_port_cnt = 1;
@@ -229,15 +250,51 @@ int qroce_ibdev_register(struct qroce_dev *dev)
 	ibdev->driver_def = qroce_uapi_defs;
 	strscpy(ibdev->node_desc, "qroce RDMA NIC", sizeof(ibdev->node_desc));
 	ib_set_device_ops(ibdev, &qroce_device_ops);
+	return ibdev;
+}
 
-	err = ib_device_set_netdev(ibdev, dev->netdev, QROCE_PORT);
-	if (err)
-		return err;
+static void qroce_ibdev_free(struct qroce_dev *dev)
+{
+	xa_destroy(&to_qibdev(dev->ibdev)->qp_sets);
+	ib_dealloc_device(dev->ibdev);
+	dev->ibdev = NULL;
+}
 
-	err = ib_register_device(ibdev, "qroce%d", &dev->pdev->dev);
+/* After a reset it takes its old name, unless another device has. */
+static int qroce_ibdev_publish(struct qroce_dev *dev)
+{
+	const char *name = dev->ibdev_name;
+	int err = -ENFILE;
+
+	/* The core would take a percent sign for a pattern. */
+	if (*name && !strchr(name, '%'))
+		err = ib_register_device(dev->ibdev, name, &dev->pdev->dev);
+	if (err == -ENFILE)
+		err = ib_register_device(dev->ibdev, QROCE_NAME_PATTERN,
+					 &dev->pdev->dev);
+	return err;
+}
+
+int qroce_ibdev_register(struct qroce_dev *dev)
+{
+	int err;
+
+	dev->ibdev = qroce_ibdev_alloc(dev);
+	if (!dev->ibdev)
+		return -ENOMEM;
+
+	err = ib_device_set_netdev(dev->ibdev, dev->netdev, QROCE_PORT) ?:
+		      qroce_ibdev_publish(dev);
 	if (err) {
-		ib_device_set_netdev(ibdev, NULL, QROCE_PORT);
+		ib_device_set_netdev(dev->ibdev, NULL, QROCE_PORT);
+		qroce_ibdev_free(dev);
 		return err;
+	}
+
+	/* The core ignores a client's failure, but the CM needs QP 1. */
+	if (qroce_is_halted(dev) || !xa_load(&dev->qps, QROCE_GSI_QPN)) {
+		qroce_ibdev_unregister(dev);
+		return -EIO;
 	}
 
 	qroce_set_has_clients(dev, true);
@@ -247,5 +304,7 @@ int qroce_ibdev_register(struct qroce_dev *dev)
 void qroce_ibdev_unregister(struct qroce_dev *dev)
 {
 	qroce_set_has_clients(dev, false);
-	ib_unregister_device(&dev->ibdev);
+	strscpy(dev->ibdev_name, dev->ibdev->name, sizeof(dev->ibdev_name));
+	ib_unregister_device(dev->ibdev);
+	qroce_ibdev_free(dev);
 }

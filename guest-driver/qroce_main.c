@@ -1,15 +1,112 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The PCI driver: brings the parts of a device up and down in order. */
+/* The PCI driver: brings a device up and down, and resets one that fails. */
 
 #include <linux/module.h>
 
 #include "qroce.h"
 
+/* A device that does not start is tried again after 1, 2, 4... seconds. */
+#define QROCE_MAX_BACKOFF_SHIFT 5
+#define QROCE_LOCK_RETRY (HZ / 10)
+
+static int qroce_start(struct qroce_dev *dev)
+{
+	int err;
+
+	err = qroce_cmdq_enable(dev);
+	if (err)
+		return err;
+
+	err = qroce_cmd_query(dev, QROCE_CMD_QUERY_DEVICE, 0, &dev->info,
+			      sizeof(dev->info));
+	if (err)
+		goto err_halt;
+
+	err = qroce_eqs_init(dev);
+	if (err)
+		goto err_halt;
+
+	err = dev->netdev ? qroce_netdev_attach(dev) :
+			    qroce_netdev_register(dev);
+	if (err)
+		goto err_cleanup_eqs;
+
+	err = qroce_ibdev_register(dev);
+	if (err)
+		goto err_detach_netdev;
+
+	return 0;
+
+err_detach_netdev:
+	qroce_netdev_detach(dev);
+err_cleanup_eqs:
+	qroce_eqs_cleanup(dev);
+err_halt:
+	qroce_halt(dev);
+	cancel_work_sync(&dev->status_work);
+	return err;
+}
+
+/* Leaves only the network interface. */
+static void qroce_stop(struct qroce_dev *dev)
+{
+	/* It may have failed to start again. */
+	if (!dev->ibdev)
+		return;
+
+	qroce_ibdev_unregister(dev);
+	qroce_netdev_detach(dev);
+	qroce_eqs_cleanup(dev);
+	cancel_work_sync(&dev->status_work);
+}
+
+static void qroce_restart(struct qroce_dev *dev)
+{
+	unsigned int seconds;
+	int err;
+
+	err = qroce_start(dev);
+	if (!err) {
+		dev->failed_starts = 0;
+		pci_info(dev->pdev, "the device is back after its reset\n");
+		return;
+	}
+
+	seconds = BIT(min_t(unsigned int, dev->failed_starts,
+			    QROCE_MAX_BACKOFF_SHIFT));
+	dev->failed_starts++;
+	pci_err(dev->pdev, "cannot start the device: %pe; next try in %u s\n",
+		ERR_PTR(err), seconds);
+	mod_delayed_work(dev->wq, &dev->reset_work, seconds * HZ);
+}
+
+static void qroce_reset_work(struct work_struct *work)
+{
+	struct qroce_dev *dev =
+		container_of(work, typeof(*dev), reset_work.work);
+
+	/* Removal holds the lock while it waits for this work. */
+	if (!device_trylock(&dev->pdev->dev)) {
+		queue_delayed_work(dev->wq, &dev->reset_work, QROCE_LOCK_RETRY);
+		return;
+	}
+
+	if (!dev->shut_down && qroce_is_halted(dev)) {
+		if (dev->ibdev)
+			pci_err(dev->pdev,
+				"the device has failed: resetting it\n");
+		qroce_stop(dev);
+		qroce_restart(dev);
+	}
+	device_unlock(&dev->pdev->dev);
+}
+
 static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
 {
 	void __iomem *const *bars = pcim_iomap_table(pdev);
-	struct qroce_dev *dev = ib_alloc_device(qroce_dev, ibdev);
+	struct qroce_dev *dev;
 
+	dev = devm_kzalloc(&pdev->dev, sizeof(*dev), GFP_KERNEL);
 	if (!dev)
 		return NULL;
 
@@ -17,7 +114,6 @@ static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
 	dev->regs = bars[QROCE_BAR_REGS];
 	dev->doorbell = bars[QROCE_BAR_DOORBELLS];
 	dev->memory = bars[QROCE_BAR_MEMORY];
-	spin_lock_init(&dev->cmdq.lock);
 	spin_lock_init(&dev->dm_lock);
 	mutex_init(&dev->counters_lock);
 	xa_init(&dev->qps);
@@ -29,99 +125,35 @@ static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
 	ida_init(&dev->ind_tables);
 	INIT_WORK(&dev->status_work, qroce_status_work);
 	INIT_WORK(&dev->flush_work, qroce_flush_work);
+	INIT_DELAYED_WORK(&dev->watchdog, qroce_watchdog);
+	INIT_DELAYED_WORK(&dev->reset_work, qroce_reset_work);
+
+	dev->small_tables = dmam_pool_create("qroce_tables", &pdev->dev,
+					     QROCE_SMALL_TABLE_SIZE,
+					     QROCE_SMALL_TABLE_SIZE, 0);
+	if (!dev->small_tables || qroce_cmdq_init(dev))
+		return NULL;
 
 	dev->wq = alloc_workqueue("qroce", WQ_UNBOUND, 0);
-	if (!dev->wq)
-		goto err_dealloc;
-
-	dev->small_tables = dma_pool_create("qroce_tables", &pdev->dev,
-					    QROCE_SMALL_TABLE_SIZE,
-					    QROCE_SMALL_TABLE_SIZE, 0);
-	if (!dev->small_tables)
-		goto err_destroy_wq;
-
-	return dev;
-
-err_destroy_wq:
-	destroy_workqueue(dev->wq);
-err_dealloc:
-	ib_dealloc_device(&dev->ibdev);
-	return NULL;
+	return dev->wq ? dev : NULL;
 }
 
-static void qroce_free_dev(struct qroce_dev *dev)
+/* Undoes what outlasts a reset. The device is stopped. */
+static void qroce_release_dev(struct qroce_dev *dev)
 {
-	dma_pool_destroy(dev->small_tables);
+	cancel_delayed_work_sync(&dev->reset_work);
+	if (dev->netdev)
+		qroce_netdev_unregister(dev);
 	destroy_workqueue(dev->wq);
 	ida_destroy(&dev->ind_tables);
 	ida_destroy(&dev->domains);
 	ida_destroy(&dev->contexts);
-	ib_dealloc_device(&dev->ibdev);
-}
-
-static int qroce_start(struct pci_dev *pdev)
-{
-	struct qroce_dev *dev = qroce_alloc_dev(pdev);
-	int err;
-
-	if (!dev)
-		return -ENOMEM;
-
-	pci_set_master(pdev);
-	err = qroce_cmdq_init(dev);
-	if (err)
-		goto err_free_dev;
-
-	err = qroce_cmd_query(dev, QROCE_CMD_QUERY_DEVICE, 0, &dev->info,
-			      sizeof(dev->info));
-	if (err)
-		goto err_cleanup_cmdq;
-
-	err = qroce_eqs_init(dev);
-	if (err)
-		goto err_cleanup_cmdq;
-
-	err = qroce_netdev_register(dev);
-	if (err)
-		goto err_cleanup_eqs;
-
-	err = qroce_ibdev_register(dev);
-	if (err)
-		goto err_unregister_netdev;
-
-	pci_set_drvdata(pdev, dev);
-	return 0;
-
-err_unregister_netdev:
-	qroce_netdev_unregister(dev);
-err_cleanup_eqs:
-	qroce_eqs_cleanup(dev);
-err_cleanup_cmdq:
-	qroce_cmdq_cleanup(dev);
-err_free_dev:
-	qroce_free_dev(dev);
-	return dev_err_probe(&pdev->dev, err, "cannot start the device\n");
-}
-
-static void qroce_stop(struct pci_dev *pdev)
-{
-	struct qroce_dev *dev = pci_get_drvdata(pdev);
-
-	/* It may have failed to start again after a function reset. */
-	if (!dev)
-		return;
-
-	pci_set_drvdata(pdev, NULL);
-	qroce_ibdev_unregister(dev);
-	qroce_netdev_unregister(dev);
-	qroce_eqs_cleanup(dev);
-	qroce_cmdq_cleanup(dev);
-	qroce_free_dev(dev);
 }
 
 static int qroce_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
 	int other_bars = BIT(QROCE_BAR_DOORBELLS) | BIT(QROCE_BAR_MEMORY);
+	struct qroce_dev *dev;
 	u32 version;
 	int err;
 
@@ -152,7 +184,27 @@ static int qroce_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		return err;
 
 	dma_set_max_seg_size(&pdev->dev, SZ_2G);
-	return qroce_start(pdev);
+	dev = qroce_alloc_dev(pdev);
+	if (!dev)
+		return -ENOMEM;
+
+	err = qroce_start(dev);
+	if (err) {
+		qroce_release_dev(dev);
+		return dev_err_probe(&pdev->dev, err,
+				     "cannot start the device\n");
+	}
+
+	pci_set_drvdata(pdev, dev);
+	return 0;
+}
+
+static void qroce_remove(struct pci_dev *pdev)
+{
+	struct qroce_dev *dev = pci_get_drvdata(pdev);
+
+	qroce_stop(dev);
+	qroce_release_dev(dev);
 }
 
 /* Clients may be unable to let go by now, so only end the device's DMA. */
@@ -160,21 +212,24 @@ static void qroce_shutdown(struct pci_dev *pdev)
 {
 	struct qroce_dev *dev = pci_get_drvdata(pdev);
 
-	if (!dev)
-		return;
-
+	dev->shut_down = true;
 	netif_device_detach(dev->netdev);
 	qroce_halt(dev);
 }
 
-static void qroce_reset_done(struct pci_dev *pdev)
+static void qroce_reset_prepare(struct pci_dev *pdev)
 {
-	qroce_start(pdev);
+	qroce_stop(pci_get_drvdata(pdev));
 }
 
-/* A function reset loses every object, so clients see a new device. */
+static void qroce_reset_done(struct pci_dev *pdev)
+{
+	qroce_restart(pci_get_drvdata(pdev));
+}
+
+/* A function reset loses every object, so RDMA clients see a new device. */
 static const struct pci_error_handlers qroce_error_handlers = {
-	.reset_prepare = qroce_stop,
+	.reset_prepare = qroce_reset_prepare,
 	.reset_done = qroce_reset_done,
 };
 
@@ -187,7 +242,7 @@ static struct pci_driver qroce_driver = {
 	.name = KBUILD_MODNAME,
 	.id_table = qroce_pci_ids,
 	.probe = qroce_probe,
-	.remove = qroce_stop,
+	.remove = qroce_remove,
 	.shutdown = qroce_shutdown,
 	.err_handler = &qroce_error_handlers,
 };

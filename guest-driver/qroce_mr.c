@@ -70,7 +70,7 @@ static int qroce_region_pin(struct qroce_dev *dev, struct qroce_region *region,
 	if (!region->length || region->length > QROCE_MAX_MR_SIZE)
 		return -EINVAL;
 
-	umem = ib_umem_get(&dev->ibdev, start, region->length, region->access);
+	umem = ib_umem_get(dev->ibdev, start, region->length, region->access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 
@@ -103,6 +103,7 @@ static struct ib_mr *qroce_create_mr(struct ib_pd *pd, enum qroce_key_type type,
 			goto err_destroy_key;
 	}
 
+	mr->type = type;
 	mr->region = *region;
 	mr->ibmr.lkey = key;
 	mr->ibmr.rkey = key;

@@ -347,7 +347,8 @@ static int qroce_set_port(struct qroce_ethernet *eth, u32 qpn)
 	if (!netif_running(netdev))
 		cmd.flags |= QROCE_PORT_DISABLED;
 	memcpy(cmd.mac, netdev->dev_addr, ETH_ALEN);
-	return qroce_cmd(eth->dev, QROCE_CMD_SET_PORT, 0, &cmd, sizeof(cmd));
+	return qroce_cmd_vital(eth->dev, QROCE_CMD_SET_PORT, 0, &cmd,
+			       sizeof(cmd));
 }
 
 static int qroce_update_port(struct net_device *netdev)
@@ -379,19 +380,36 @@ static int qroce_change_mtu(struct net_device *netdev, int mtu)
 	return qroce_update_port(netdev);
 }
 
+/* Buffers are about to be freed, so a device that refuses is halted. */
+static void qroce_force_state(struct qroce_ethernet *eth,
+			      enum qroce_qp_state state)
+{
+	int err = qroce_hw_qp_set_state(&eth->qp, state);
+
+	if (err)
+		qroce_fail(eth->dev, QROCE_CMD_MODIFY_QP, err);
+}
+
 static void qroce_empty_queues(struct qroce_ethernet *eth)
 {
 	struct qroce_ring *sq = &eth->qp.sq;
 
 	/* Ends DMA but keeps the indexes, which say what is still mapped. */
-	qroce_hw_qp_set_state(&eth->qp, QROCE_QPS_ERR);
+	qroce_force_state(eth, QROCE_QPS_ERR);
 	while (sq->consumer != sq->producer)
 		qroce_tx_free_oldest(eth, false);
-	qroce_hw_qp_set_state(&eth->qp, QROCE_QPS_RESET);
+	qroce_force_state(eth, QROCE_QPS_RESET);
 
 	for (u32 i = 0; i < QROCE_RX_ENTRIES; i++)
 		if (eth->rx_buffers[i].skb)
 			dev_kfree_skb(qroce_rx_unmap(eth, &eth->rx_buffers[i]));
+}
+
+static void qroce_stop_queues(struct qroce_ethernet *eth)
+{
+	napi_disable(&eth->napi);
+	netif_tx_disable(eth->netdev);
+	qroce_empty_queues(eth);
 }
 
 static int qroce_open(struct net_device *netdev)
@@ -433,11 +451,13 @@ static int qroce_close(struct net_device *netdev)
 {
 	struct qroce_ethernet *eth = netdev_priv(netdev);
 
+	/* Detaching has stopped the queues. */
+	if (!netif_device_present(netdev))
+		return 0;
+
 	qroce_update_port(netdev);
 	qroce_update_status(eth->dev);
-	napi_disable(&eth->napi);
-	netif_tx_disable(netdev);
-	qroce_empty_queues(eth);
+	qroce_stop_queues(eth);
 	return 0;
 }
 
@@ -575,15 +595,45 @@ err_free_netdev:
 	return err;
 }
 
-void qroce_netdev_unregister(struct qroce_dev *dev)
+/* Lets go of the device. The interface stays up, and keeps its addresses. */
+void qroce_netdev_detach(struct qroce_dev *dev)
 {
-	struct net_device *netdev = dev->netdev;
+	struct qroce_ethernet *eth = netdev_priv(dev->netdev);
 
 	rtnl_lock();
-	unregister_netdevice(netdev);
-	dev->netdev = NULL;
+	netif_carrier_off(dev->netdev);
+	netif_device_detach(dev->netdev);
+	if (netif_running(dev->netdev))
+		qroce_stop_queues(eth);
 	rtnl_unlock();
 
-	qroce_ethernet_destroy(netdev_priv(netdev));
-	free_netdev(netdev);
+	qroce_ethernet_destroy(eth);
+}
+
+int qroce_netdev_attach(struct qroce_dev *dev)
+{
+	struct qroce_ethernet *eth = netdev_priv(dev->netdev);
+	int err;
+
+	err = qroce_ethernet_create(eth);
+	if (err)
+		return err;
+
+	rtnl_lock();
+	if (netif_running(dev->netdev))
+		err = qroce_open(dev->netdev);
+	if (!err)
+		netif_device_attach(dev->netdev);
+	rtnl_unlock();
+
+	if (err)
+		qroce_ethernet_destroy(eth);
+	return err;
+}
+
+/* The interface is detached, and no status work is left. */
+void qroce_netdev_unregister(struct qroce_dev *dev)
+{
+	unregister_netdev(dev->netdev);
+	free_netdev(dev->netdev);
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* The device's CQs and QPs, on which verbs and Ethernet function are built. */
 
-#include <linux/interrupt.h>
-
 #include "qroce.h"
 
 /* Returns once no asynchronous event is using the object. */
@@ -10,7 +8,7 @@ void qroce_forget_object(struct qroce_dev *dev, struct xarray *objects,
 			 u32 number)
 {
 	xa_erase(objects, number);
-	synchronize_irq(dev->eqs[QROCE_ASYNC_EQ].irq);
+	qroce_eq_synchronize(&dev->eqs[QROCE_ASYNC_EQ]);
 }
 
 /* The caller has set the CQ's event queue and handlers. */
@@ -57,7 +55,7 @@ void qroce_hw_cq_destroy(struct qroce_hw_cq *cq)
 	struct qroce_dev *dev = cq->dev;
 
 	qroce_forget_object(dev, &dev->cqs, cq->number);
-	synchronize_irq(dev->eqs[cq->eq].irq);
+	qroce_eq_synchronize(&dev->eqs[cq->eq]);
 	qroce_cmd_release(dev, QROCE_CMD_DESTROY_CQ, cq->number);
 	qroce_buf_free(dev, &cq->buf);
 }
@@ -106,6 +104,8 @@ int qroce_hw_qp_create(struct qroce_dev *dev, struct qroce_hw_qp *qp,
 	int err;
 
 	qp->dev = dev;
+	qp->send_cq_number = le32_to_cpu(cmd.send_cq);
+	qp->recv_cq_number = le32_to_cpu(cmd.recv_cq);
 	spin_lock_init(&qp->sq_lock);
 	spin_lock_init(&qp->rq_lock);
 	for (int i = 0; i < ARRAY_SIZE(qp->faults); i++) {

@@ -7,6 +7,7 @@
 
 #include <rdma/ib_umem_odp.h>
 
+#include "qroce_trace.h"
 #include "qroce_verbs.h"
 
 /* Also the most that one fault brings in. */
@@ -261,9 +262,10 @@ void qroce_odp_fault_work(struct work_struct *work)
 		qroce_odp_put(odp);
 	}
 
+	trace_qroce_page_fault(qp->dev, &event, answer.failed);
 	answer.event = event.type;
-	qroce_cmd(qp->dev, QROCE_CMD_RESOLVE_FAULT, qp->number, &answer,
-		  sizeof(answer));
+	qroce_cmd_vital(qp->dev, QROCE_CMD_RESOLVE_FAULT, qp->number, &answer,
+			sizeof(answer));
 }
 
 void qroce_odp_queue_fault(struct qroce_hw_qp *qp,

@@ -288,7 +288,7 @@ static int qroce_buf_pin(struct qroce_dev *dev, struct qroce_buf *buf,
 	if (!PAGE_ALIGNED(address))
 		return -EINVAL;
 
-	umem = ib_umem_get(&dev->ibdev, address, qroce_queue_size(geometry),
+	umem = ib_umem_get(dev->ibdev, address, qroce_queue_size(geometry),
 			   IB_ACCESS_LOCAL_WRITE);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
@@ -312,7 +312,7 @@ int qroce_buf_get(struct qroce_dev *dev, struct qroce_buf *buf,
 	return qroce_buf_alloc(dev, buf, geometry);
 }
 
-/* Also takes a buffer that is zeroed, or whose set-up failed. */
+/* Also takes a buffer that is zeroed or freed, or whose set-up failed. */
 void qroce_buf_free(struct qroce_dev *dev, struct qroce_buf *buf)
 {
 	qroce_map_cleanup(dev, &buf->map);
@@ -323,6 +323,8 @@ void qroce_buf_free(struct qroce_dev *dev, struct qroce_buf *buf)
 		sg_free_table(&buf->sgt);
 		vfree(buf->cpu);
 	}
+	buf->umem = NULL;
+	buf->cpu = NULL;
 }
 
 struct qroce_queue_desc qroce_buf_desc(const struct qroce_buf *buf)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* The RDMA side of the port: its state, GID table and counters. */
+/* The RDMA side of the port: its state and GID table. */
 
 #include <linux/if_vlan.h>
 #include <linux/rtnetlink.h>
@@ -8,39 +8,6 @@
 #include <rdma/ib_mad.h>
 
 #include "qroce_verbs.h"
-
-#define QROCE_COUNTER_DESC(id, label) { .name = #label },
-
-const struct rdma_stat_desc qroce_counter_descs[QROCE_NUM_COUNTERS] = {
-	QROCE_COUNTERS(QROCE_COUNTER_DESC)
-};
-
-static u64 qroce_read_hw_counter(struct qroce_dev *dev,
-				 enum qroce_counter counter)
-{
-	return readq(dev->regs + QROCE_REG_COUNTERS + counter * sizeof(u64));
-}
-
-void qroce_read_hw_counters(struct qroce_dev *dev, u64 *values)
-{
-	for (int i = 0; i < QROCE_NUM_COUNTERS; i++)
-		values[i] = qroce_read_hw_counter(dev, i);
-}
-
-struct rdma_hw_stats *qroce_alloc_hw_port_stats(struct ib_device *ibdev,
-						u32 port)
-{
-	return rdma_alloc_hw_stats_struct(qroce_counter_descs,
-					  QROCE_NUM_COUNTERS,
-					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
-}
-
-int qroce_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
-		       u32 port, int index)
-{
-	qroce_read_hw_counters(to_qdev(ibdev), stats->value);
-	return QROCE_NUM_COUNTERS;
-}
 
 /* An interface too small for any RDMA MTU still reports a valid one. */
 enum ib_mtu qroce_active_mtu(unsigned int netdev_mtu)
@@ -56,7 +23,7 @@ static bool qroce_port_is_active(struct qroce_dev *dev)
 static void qroce_dispatch(struct qroce_dev *dev, enum ib_event_type type)
 {
 	struct ib_event event = {
-		.device = &dev->ibdev,
+		.device = dev->ibdev,
 		.element.port_num = QROCE_PORT,
 		.event = type,
 	};
@@ -72,8 +39,10 @@ void qroce_update_status(struct qroce_dev *dev)
 
 	ASSERT_RTNL();
 
-	if (failed)
+	if (failed) {
 		qroce_halt(dev);
+		queue_delayed_work(dev->wq, &dev->reset_work, 0);
+	}
 	if (!dev->netdev)
 		return;
 
@@ -95,8 +64,6 @@ void qroce_update_status(struct qroce_dev *dev)
 
 	if (failed && !dev->reported_failure) {
 		dev->reported_failure = true;
-		pci_err(dev->pdev,
-			"the device has failed: reset it or bind the driver again\n");
 		qroce_dispatch(dev, IB_EVENT_DEVICE_FATAL);
 	}
 }
@@ -177,14 +144,14 @@ int qroce_add_gid(const struct ib_gid_attr *attr, void **context)
 
 	memcpy(cmd.gid, attr->gid.raw, sizeof(cmd.gid));
 	cmd.vlan = cpu_to_le16(vlan < VLAN_N_VID ? vlan : QROCE_NO_VLAN);
-	return qroce_cmd(to_qdev(attr->device), QROCE_CMD_SET_GID, attr->index,
-			 &cmd, sizeof(cmd));
+	return qroce_cmd_vital(to_qdev(attr->device), QROCE_CMD_SET_GID,
+			       attr->index, &cmd, sizeof(cmd));
 }
 
 int qroce_del_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct qroce_cmd_gid cmd = { .vlan = cpu_to_le16(QROCE_NO_VLAN) };
 
-	return qroce_cmd(to_qdev(attr->device), QROCE_CMD_SET_GID, attr->index,
-			 &cmd, sizeof(cmd));
+	return qroce_cmd_vital(to_qdev(attr->device), QROCE_CMD_SET_GID,
+			       attr->index, &cmd, sizeof(cmd));
 }

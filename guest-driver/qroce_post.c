@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Work requests from kernel clients. */
 
+#include "qroce_trace.h"
 #include "qroce_verbs.h"
 
 /* The device numbers these flags, and most opcodes, as the verbs do. */
@@ -120,6 +121,7 @@ int qroce_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 			*bad_wr = wr;
 			break;
 		}
+		trace_qroce_post_send(&qp->hw, wr);
 		sq->producer++;
 	}
 	if (wr != first) {

@@ -178,7 +178,7 @@ int qroce_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	return 0;
 }
 
-static int qroce_qp_read(struct qroce_qp *qp, struct qroce_cmd_qp_attr *cmd)
+int qroce_qp_read(struct qroce_qp *qp, struct qroce_cmd_qp_attr *cmd)
 {
 	return qroce_cmd_query(qp->hw.dev, QROCE_CMD_QUERY_QP, qp->hw.number,
 			       cmd, sizeof(*cmd));
@@ -280,11 +280,12 @@ int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	guard(mutex)(&qp->modify_lock);
 
 	err = qroce_qp_modify(qp, attr, mask);
-	if (err != -EIO || udata || mask != IB_QP_STATE ||
+	if (!err || udata || mask != IB_QP_STATE ||
 	    attr->qp_state != IB_QPS_ERR)
 		return err;
 
-	/* The device has halted, and the driver flushes what a drain posts. */
+	/* A drain must not fail. With the device halted, the driver flushes. */
+	qroce_fail(qp->hw.dev, QROCE_CMD_MODIFY_QP, err);
 	WRITE_ONCE(qp->state, IB_QPS_ERR);
 	if (ibqp->srq && !completion_done(&ibqp->srq_completion))
 		qroce_qp_event(&qp->hw, IB_EVENT_QP_LAST_WQE_REACHED);

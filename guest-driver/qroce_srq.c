@@ -89,54 +89,33 @@ int qroce_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	return 0;
 }
 
-/* On success @buf is the old memory. The provider moves a process's entries. */
-static int qroce_srq_exchange(struct qroce_srq *srq, struct qroce_buf *buf)
-{
-	struct qroce_cmd_srq cmd = { .queue = qroce_buf_desc(buf) };
-	struct qroce_ring ring = {};
-	int err;
-
-	lockdep_assert_held(&srq->lock);
-
-	if (buf->cpu) {
-		qroce_rq_init(&ring, buf->cpu, buf->geometry);
-		err = qroce_srq_move(&ring, &srq->ring);
-		if (err)
-			return err;
-	}
-
-	err = qroce_cmd(to_qdev(srq->ibsrq.device), QROCE_CMD_RESIZE_SRQ,
-			srq->number, &cmd, sizeof(cmd));
-	if (err)
-		return err;
-
-	srq->ring = ring;
-	swap(srq->buf, *buf);
-	return 0;
-}
-
+/* The provider moves the entries. No kernel client resizes an SRQ. */
 static int qroce_srq_resize(struct qroce_srq *srq,
 			    struct qroce_geometry geometry,
 			    struct ib_udata *udata)
 {
 	struct qroce_dev *dev = to_qdev(srq->ibsrq.device);
+	struct qroce_cmd_srq cmd = {};
 	struct qroce_modify_srq req;
 	struct qroce_buf buf;
 	int err;
 
-	if (udata) {
-		err = qroce_read_request(&req, sizeof(req), udata);
-		if (err)
-			return err;
-	}
+	if (!udata)
+		return -EOPNOTSUPP;
 
-	err = qroce_buf_get(dev, &buf, geometry, udata ? &req.addr : NULL);
+	err = qroce_read_request(&req, sizeof(req), udata);
 	if (err)
 		return err;
 
-	spin_lock_irq(&srq->lock);
-	err = qroce_srq_exchange(srq, &buf);
-	spin_unlock_irq(&srq->lock);
+	err = qroce_buf_get(dev, &buf, geometry, &req.addr);
+	if (err)
+		return err;
+
+	cmd.queue = qroce_buf_desc(&buf);
+	err = qroce_cmd(dev, QROCE_CMD_RESIZE_SRQ, srq->number, &cmd,
+			sizeof(cmd));
+	if (!err)
+		swap(srq->buf, buf);
 
 	qroce_buf_free(dev, &buf);
 	return err;

@@ -21,6 +21,14 @@
 #define QROCE_MAD_CQS 1
 #define QROCE_MAD_KEYS 1
 
+struct qroce_ibdev {
+	struct ib_device ibdev;
+	struct qroce_dev *dev;
+	struct mutex sets_lock; /* the rest, and all that is in the sets */
+	struct xarray qp_sets;
+	u64 given_to_sets[QROCE_NUM_COUNTERS];
+};
+
 struct qroce_ucontext {
 	struct ib_ucontext ibucontext;
 	struct qroce_mapping *doorbell;
@@ -78,6 +86,7 @@ struct qroce_qp {
 	enum ib_sig_type sig_type;
 	struct list_head sender_entry;
 	struct list_head receiver_entry;
+	struct qroce_set_member *set_member; /* while ibqp.counter is set */
 	/* With an indirection table: what each of the QP's flows is given. */
 	u32 rss_fields;
 	u8 rss_key[QROCE_RSS_KEY_SIZE];
@@ -104,6 +113,7 @@ struct qroce_region {
 
 struct qroce_mr {
 	struct ib_mr ibmr;
+	enum qroce_key_type type;
 	struct qroce_region region;
 	/* For fast registration. */
 	__le64 *fast_entries;
@@ -122,7 +132,8 @@ struct qroce_counters {
 	u64 past[QROCE_FLOW_COUNTERS];
 };
 
-#define to_qdev(device) container_of(device, struct qroce_dev, ibdev)
+#define to_qibdev(device) container_of(device, struct qroce_ibdev, ibdev)
+#define to_qdev(device) (to_qibdev(device)->dev)
 #define to_qcontext(uctx) container_of(uctx, struct qroce_ucontext, ibucontext)
 #define to_qpd(pd) container_of(pd, struct qroce_pd, ibpd)
 #define to_qxrcd(xrcd) container_of(xrcd, struct qroce_xrcd, ibxrcd)
@@ -163,10 +174,29 @@ enum rdma_link_layer qroce_get_link_layer(struct ib_device *ibdev, u32 port);
 int qroce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey);
 int qroce_add_gid(const struct ib_gid_attr *attr, void **context);
 int qroce_del_gid(const struct ib_gid_attr *attr, void **context);
+
+/* qroce_counters.c */
 struct rdma_hw_stats *qroce_alloc_hw_port_stats(struct ib_device *ibdev,
 						u32 port);
 int qroce_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 		       u32 port, int index);
+struct rdma_hw_stats *qroce_counter_alloc_stats(struct rdma_counter *counter);
+int qroce_counter_update_stats(struct rdma_counter *counter);
+int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp);
+int qroce_counter_unbind_qp(struct ib_qp *ibqp);
+int qroce_counter_dealloc(struct rdma_counter *counter);
+
+/* qroce_pma.c */
+int qroce_process_mad(struct ib_device *ibdev, int flags, u32 port,
+		      const struct ib_wc *wc, const struct ib_grh *grh,
+		      const struct ib_mad *in, struct ib_mad *out,
+		      size_t *out_size, u16 *out_pkey_index);
+
+/* qroce_restrack.c */
+int qroce_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
+int qroce_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq);
+int qroce_fill_res_srq_entry(struct sk_buff *msg, struct ib_srq *ibsrq);
+int qroce_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 
 /* qroce_ah.c */
 void qroce_av_from_attr(struct qroce_av *av, const struct rdma_ah_attr *attr,
@@ -200,6 +230,7 @@ void qroce_srq_event(struct qroce_srq *srq, enum ib_event_type type);
 
 /* qroce_qp.c */
 bool qroce_queue_fits(struct qroce_dev *dev, u32 max_wr, u32 max_sge);
+int qroce_qp_read(struct qroce_qp *qp, struct qroce_cmd_qp_attr *cmd);
 int qroce_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 		    struct ib_udata *udata);
 int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,

@@ -11,7 +11,9 @@ from launcher import lab as labs
 from launcher import programs
 from launcher.spec import LabSpec
 
-pytest.register_assert_rewrite("support", "stock", "workloads")
+pytest.register_assert_rewrite(
+    "support", "stock", "workloads", "guest_shell", "traffic"
+)
 
 from support import KERNEL_COMPLAINT  # noqa: E402
 

@@ -7,84 +7,8 @@ import socket
 
 import pytest
 
-import stock
-from support import ALONE, FABRIC, WITH_RXE, client_server, fields, run
-
-# Shell functions for the scripts below. The lab's time-out ends their waits.
-PRELUDE = r"""
-    device=/sys/class/infiniband/$QROCE_DEVICE
-    port=$device/ports/1
-    pci=$(readlink -f $device/device)
-    driver=/sys/bus/pci/drivers/qroce
-
-    await() { until "$@" >/dev/null 2>&1; do sleep 0.05; done; }
-    has_gid() { grep -qs "$1" $port/gids/*; }
-    lacks_gid() { ! has_gid "$1"; }
-    has_received() { [ "$(cat $port/hw_counters/rx_rdma_packets)" -gt "$1" ]; }
-
-    watch_events() {
-        ibv_asyncwatch >/tmp/events &
-        await grep 'async event FD' /tmp/events
-    }
-    await_event() { await grep "$1" /tmp/events; }
-
-    # Without bus mastering the device cannot fetch its next command.
-    break_device() {
-        printf '\2' | dd of=$pci/config bs=1 seek=4 conv=notrunc status=none
-        ip address add 198.51.100.1/24 dev eth0
-    }
-
-    # Repeats the lab's set-up for an interface that the driver has just made.
-    configure() {
-        ip link set eth0 mtu 9000 up
-        ip address add 192.0.2.$((QROCE_NODE + 1))/24 dev eth0
-        await has_gid ffff:c000:020$((QROCE_NODE + 1))
-        await grep ACTIVE $port/state
-    }
-"""
-
-NVME_TARGET = """
-    modprobe -a nvmet-rdma brd
-    cd /sys/kernel/config/nvmet
-    mkdir -p subsystems/disk/namespaces/1 ports/1
-    echo 1 >subsystems/disk/attr_allow_any_host
-    echo -n /dev/ram0 >subsystems/disk/namespaces/1/device_path
-    echo 1 >subsystems/disk/namespaces/1/enable
-    echo rdma >ports/1/addr_trtype
-    echo ipv4 >ports/1/addr_adrfam
-    echo 192.0.2.1 >ports/1/addr_traddr
-    echo 4420 >ports/1/addr_trsvcid
-    ln -s "$PWD/subsystems/disk" ports/1/subsystems/disk
-"""
-
-NVME_CONNECT = """
-    modprobe nvme-rdma
-    target=transport=rdma,traddr=192.0.2.1,trsvcid=4420,nqn=disk
-    echo $target,ctrl_loss_tmo=0 >/dev/nvme-fabrics
-    await test -b /dev/nvme0n1
-"""
-
-# Small writes travel in the command; the others, and reads, need a fast key.
-NVME_COMPARE = """
-    for size in 512 4096 37376 1048576; do
-        head -c $((size * 8)) /dev/urandom >/tmp/data
-        dd if=/tmp/data of=/dev/nvme0n1 bs=$size oflag=direct status=none
-        dd if=/dev/nvme0n1 bs=$size count=8 iflag=direct status=none | cmp - /tmp/data
-    done
-    sha256sum </tmp/data
-"""
-
-REMOVALS = {
-    "unbind": "echo ${pci##*/} >$driver/unbind; echo ${pci##*/} >$driver/bind",
-    "reload": "rmmod qroce; modprobe qroce",
-    "reset": "echo 1 >$pci/reset",
-    # The driver must flush the work of its kernel clients for the device.
-    "failure": "break_device; await_event DEVICE_FATAL; echo 1 >$pci/reset",
-}
-
-
-def shell(lab, *scripts):
-    return run(lab, *(script and PRELUDE + script for script in scripts))
+from guest_shell import NVME_COMPARE, NVME_CONNECT, NVME_TARGET, rping, shell
+from support import ALONE, FABRIC, WITH_RXE
 
 
 def gid(address):
@@ -103,13 +27,6 @@ def gid_table(lab):
     """
     lines = shell(lab, script)[0].splitlines()
     return dict(line.split() for line in lines if not line.startswith("fe80"))
-
-
-def rping(lab, address, server_node=0):
-    command = f"rping -V -C 5 -S 9000 -a {address}"
-    client = f"{command} -c -v | cut -c-40"
-    output = client_server(lab, f"{command} -s", client, 7174, server_node)
-    assert "rdma-ping-4:" in "".join(output)
 
 
 @pytest.mark.parametrize(
@@ -142,62 +59,6 @@ def test_kernel_client_with_a_shared_receive_queue(private_lab):
         echo 1 >/sys/class/nvme/nvme0/delete_controller
     """
     assert "type BASIC" in shell(lab, script)[0]
-
-
-@pytest.mark.parametrize("removal", REMOVALS)
-def test_removal_under_traffic(private_lab, removal):
-    lab = private_lab(**FABRIC)
-    traffic = "ib_send_bw -x $QROCE_GID_IPV4 --run_infinitely"
-    shell(
-        lab,
-        f"""
-            {NVME_TARGET}
-            {traffic} >/dev/null 2>&1 &
-            qroce-barrier
-            qroce-barrier
-            kill -9 $! 2>/dev/null || true
-        """,
-        f"""
-            qroce-barrier
-            {NVME_CONNECT}
-            while dd if=/dev/nvme0n1 of=/dev/null bs=64k iflag=direct; do :; done \\
-                2>/dev/null &
-            reader=$!
-            watch_events
-            qroce-wait node0 18515
-            {traffic} node0 >/dev/null 2>&1 &
-            await sh -c "rdma resource show qp | grep 'RTS.*ib_send_bw'"
-            await has_received 5000
-
-            {REMOVALS[removal]}
-            await_event DEVICE_FATAL
-            wait $reader
-            kill -9 $(jobs -p) 2>/dev/null || true
-            configure
-            qroce-barrier
-        """,
-    )
-    # The interface has kept its MAC, so the peer's neighbour entry holds.
-    rping(lab, "192.0.2.1")
-    shell(lab, "", NVME_CONNECT + NVME_COMPARE)
-
-
-@pytest.mark.parametrize("use_srq", (0, 1))
-def test_failed_device_is_reported_and_recovers(private_lab, use_srq):
-    lab = private_lab(**ALONE)
-    script = f"""
-        modprobe nvmet-rdma use_srq={use_srq}
-        {NVME_TARGET} {NVME_CONNECT}
-        watch_events
-        break_device
-        await_event DEVICE_FATAL
-        await grep DOWN $port/state
-        kill $!
-        {REMOVALS["unbind"]}
-        configure
-    """
-    shell(lab, script)
-    rping(lab, "192.0.2.1")
 
 
 def test_gid_table_follows_addresses(private_lab):
@@ -296,17 +157,6 @@ def test_port_follows_the_carrier(private_lab, tmp_path):
                 cat $port/state /sys/class/net/eth0/carrier
             """
             assert shell(lab, script)[0].split()[1:] == expected.split()
-
-
-def test_ethtool_and_sysfs_show_the_same_counters(private_lab):
-    lab = private_lab(**ALONE)
-    stock.check(lab, "rc_pingpong")
-    from_ethtool = fields(*run(lab, "ethtool -S eth0"))
-    script = "cd $port/hw_counters; grep . * | sed 's/:/: /'"
-    from_sysfs = fields(*shell(lab, script))
-    del from_sysfs["lifespan"]
-    assert from_ethtool.keys() == from_sysfs.keys()
-    assert from_ethtool["rx_rdma_bytes"] == from_sysfs["rx_rdma_bytes"] != "0"
 
 
 def test_other_interface_version_is_named(private_lab):
