@@ -38,6 +38,7 @@ executable(
   'test-posting.c',
   'test-processes.c',
   'test-raw.c',
+  'test-scribbler.c',
   'test-shared-queues.c',
   'test-transfers.c',
   'test-versions.c',
