@@ -1,12 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # shellcheck shell=bash
-# Build guest-driver/ for the kernel in $1, and install it under $2 with module
-# indexes that include it.
+# Install the compiled driver under $2, with indexes that add it to the modules
+# of the kernel in $1.
 kernel=$1 out=$2
 release=$(cat "$kernel/release")
-make -s -k -j "$JOBS" -C "$kernel/root/usr/src/linux-headers-$release" \
-    M="$PWD/guest-driver" CONFIG_DEBUG_INFO_BTF_MODULES= modules
-
 modules=usr/lib/modules/$release
 mkdir -p "$out/$modules/extra"
 cp guest-driver/qroce.ko "$out"

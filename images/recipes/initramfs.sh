@@ -21,7 +21,7 @@ done
 mkdir "$top/modules"
 number=100
 modprobe -d "$kernel/root/usr" -S "$(cat "$kernel/release")" --show-depends \
-    -a virtio_blk erofs overlay |
+    -a virtio_{pci,blk,console} erofs overlay configfs ipv6 |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
         cp "$module" "$top/modules/$((number++))-${module##*/}"

@@ -2,8 +2,8 @@
 """The Debian root in which everything is compiled, entered with bubblewrap."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import cache, debian, host, sources
@@ -22,6 +22,8 @@ def inside(path: Path) -> str:
 @dataclass(frozen=True)
 class BuildRoot:
     path: Path
+    # Folders of the host, read-only, by their places under /tmp.
+    mounts: Mapping[str, Path] = field(default_factory=dict)
 
     def command(
         self,
@@ -34,10 +36,12 @@ class BuildRoot:
         """Wrap `argv` to see this root, the cache, the checkout and `shared`."""
         host.install(host.SANDBOX)
         line = ["bwrap", "--die-with-parent", "--unshare-pid"]
-        line += ["--bind", str(self.path), "/", "--dev", "/dev", "--proc", "/proc"]
+        line += [*self._system(), "--dev", "/dev", "--proc", "/proc"]
         line += ["--tmpfs", "/tmp"]
         for path in (*shared, sources.CHECKOUT):
             line += ["--bind", str(path), str(path)]
+        for place, path in self.mounts.items():
+            line += ["--ro-bind", str(path), place]
         line += ["--bind", str(cache.directory()), str(CACHE_MOUNT)]
         if network:
             for file in ("/etc/resolv.conf", "/etc/hosts"):
@@ -75,12 +79,23 @@ class BuildRoot:
         script = f"suite={suite}\n" + sources.recipe("apt") + recipe
         step(title, self._recipe(script, cwd, args, network=True))
 
+    def _system(self) -> list[str]:
+        return ["--bind", str(self.path), "/"]
+
     def _recipe(
         self, recipe: str, cwd: Path, args: Sequence[Path | str], network: bool
     ) -> list[str]:
         words = [inside(arg) if isinstance(arg, Path) else arg for arg in args]
         argv = ["bash", "-euo", "pipefail", "-c", recipe, "recipe", *words]
         return self.command(argv, inside(cwd), network=network)
+
+
+class HostRoot(BuildRoot):
+    """The host's own programs, in the surroundings that recipes expect."""
+
+    def _system(self) -> list[str]:
+        tops = [str(top) for top in self.path.iterdir() if os.access(top, os.X_OK)]
+        return [word for top in tops for word in ("--ro-bind", top, top)]
 
 
 def build_root() -> BuildRoot:

@@ -18,12 +18,17 @@ def files() -> sources.Files:
 def build(kernel: Kernel) -> Path:
     """Return a folder to lay over the guest's root."""
     driver = files()
-    recipe = sources.recipe("driver")
-    target = cache.key(kernel.folder.name, kernel.release)
+    compiling = sources.recipe("driver-compile")
+    installing = sources.recipe("driver")
 
     def make(out: Path) -> None:
-        with cache.workspace("driver-tree", target) as tree:
+        root, arguments = kernel.kbuild()
+        with cache.workspace("driver-tree", cache.key(kernel.headers)) as tree:
             sources.sync(driver, tree)
-            build_root().cook("building the driver", recipe, tree, kernel.folder, out)
+            root.cook("building the driver", compiling, tree, *arguments)
+            build_root().cook(
+                "installing the driver", installing, tree, kernel.folder, out
+            )
 
-    return cache.artifact("driver", cache.key(target, recipe, driver), make)
+    name = cache.key(kernel.folder.name, kernel.release, compiling, installing, driver)
+    return cache.artifact("driver", name, make)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from . import cache, machine, network, queries, spec
+from . import cache, checkers, machine, network, queries, spec
 from .errors import TIMED_OUT, LauncherError
 from .node import Job, Node
 from .output import Lines
@@ -134,6 +134,7 @@ def start(
     with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
         _set_up(lab, seconds)
         yield lab
+        checkers.check(lab, system.kernel)
 
 
 def _check_copy(lab_spec: LabSpec) -> None:

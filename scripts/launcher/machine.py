@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import driver, image, initramfs, kernel, provider, qemu
+from . import checkers, driver, image, initramfs, kernel, provider, qemu
 from .spec import LabSpec
 
 KERNEL_OPTIONS = (
@@ -35,13 +35,16 @@ class System:
 
 
 def build_system(spec: LabSpec) -> System:
-    guest_kernel = kernel.build()
+    guest_kernel = kernel.build(spec.kernel, rxe="rxe" in spec.rdma)
     guest_image = image.build(spec.packages)
     overlays = []
     if "qroce" in spec.rdma:
         overlays = [driver.build(guest_kernel), provider.build(guest_image)]
     return System(
-        qemu.build(), guest_kernel, guest_image, initramfs.build(guest_kernel, overlays)
+        qemu.build(spec.qemu),
+        guest_kernel,
+        guest_image,
+        initramfs.build(guest_kernel, overlays),
     )
 
 
@@ -60,7 +63,7 @@ def command(
         ("-cpu", CPU[accelerator]),
         # With room for a second CPU, TCG makes the guest's atomics real ones.
         ("-smp", "1,maxcpus=2"),
-        ("-m", f"{spec.memory_mib}M"),
+        ("-m", f"{checkers.memory_mib(system.kernel, spec.memory_mib)}M"),
         ("-display", "none"),
         ("-d", "guest_errors"),
         ("-kernel", str(system.kernel.image)),

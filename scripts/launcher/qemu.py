@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache, debian, sources
+from . import cache, debian, sources, versions
 from .buildroot import build_root
 
 GRAFT = "hw/net/qroce"
@@ -21,9 +21,10 @@ class Origin:
     configuring: tuple[str, ...]
 
 
-DEFAULT = "10.0"
-VERSIONS = {
-    DEFAULT: Origin(debian.SUITE, "qemu", ("source",), ("qemu-configure",)),
+ORIGINS = {
+    versions.DEFAULT_QEMU: Origin(
+        debian.SUITE, "qemu", ("source",), ("qemu-configure",)
+    ),
     "newest": Origin(
         debian.BACKPORTS,
         "qemu-newest",
@@ -37,9 +38,10 @@ def files() -> sources.Files:
     return sources.read("hw-model", under=GRAFT)
 
 
-def build(version: str = DEFAULT) -> Path:
+def build(version: str | None = None) -> Path:
     """Return a QEMU that runs on the host."""
-    origin = VERSIONS[version]
+    version = version or versions.qemu()
+    origin = ORIGINS[version]
     device = files()
     recipe = sources.recipe("qemu-build")
 
@@ -52,12 +54,14 @@ def build(version: str = DEFAULT) -> Path:
 
 
 @contextmanager
-def grafted_tree(device: sources.Files, version: str = DEFAULT) -> Iterator[Path]:
+def grafted_tree(
+    device: sources.Files, version: str = versions.DEFAULT_QEMU
+) -> Iterator[Path]:
     """Lock QEMU's configured tree, with the device in it."""
-    origin = VERSIONS[version]
+    origin = ORIGINS[version]
 
     def fetch(tree: Path) -> None:
-        recipe = _joined(origin.fetching)
+        recipe = sources.recipe(*origin.fetching)
         build_root().fetch("fetching QEMU", recipe, tree, "qemu", suite=origin.suite)
 
     with cache.workspace(f"{origin.kind}-tree", _tree_key(origin), fetch) as tree:
@@ -68,13 +72,11 @@ def grafted_tree(device: sources.Files, version: str = DEFAULT) -> Iterator[Path
         events = device[f"{GRAFT}/qemu/trace-events"]
         sources.amend(net / "trace-events", b"\n" + events)
         if not (tree / "build/build.ninja").exists():
-            build_root().cook("configuring QEMU", _joined(origin.configuring), tree)
+            build_root().cook(
+                "configuring QEMU", sources.recipe(*origin.configuring), tree
+            )
         yield tree
 
 
-def _joined(recipes: tuple[str, ...]) -> str:
-    return "".join(map(sources.recipe, recipes))
-
-
 def _tree_key(origin: Origin) -> str:
-    return cache.key(origin.suite, _joined(origin.configuring))
+    return cache.key(origin.suite, sources.recipe(*origin.configuring))

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from . import lab as labs
-from . import machine, migration, qemu
+from . import checkers, machine, migration, qemu
 from .errors import BAD_USAGE, LauncherError
 from .image import Image
 from .kernel import Kernel
@@ -72,6 +72,10 @@ class Manifest:
 
 # The cache may come to name its files otherwise, but a saved lab may not.
 class _SavedKernel(Kernel):
+    @property
+    def config(self) -> dict[str, str]:
+        return {}
+
     @property
     def image(self) -> Path:
         return self.folder / "kernel"
@@ -153,7 +157,7 @@ def _fill(lab: Lab, folder: Path) -> None:
     machine_type = first.qmp("qom-get", path="/machine", property="type")
     manifest = Manifest(
         link=lab.spec.link,
-        memory_mib=lab.spec.memory_mib,
+        memory_mib=checkers.memory_mib(lab.system.kernel, lab.spec.memory_mib),
         accelerator=lab.accelerator,
         machine=machine_type.removesuffix("-machine"),
         qemu_arguments=list(lab.spec.qemu_arguments),

@@ -20,9 +20,10 @@ def read(folder: str, under: str = "") -> dict[str, bytes]:
     }
 
 
-def recipe(name: str) -> str:
-    """Return a shell script that runs in the build root."""
-    return (CHECKOUT / "images/recipes" / f"{name}.sh").read_text()
+def recipe(*names: str) -> str:
+    """Return shell scripts that run in the build root, one after another."""
+    folder = CHECKOUT / "images/recipes"
+    return "".join((folder / f"{name}.sh").read_text() for name in names)
 
 
 def package_list(name: str) -> list[str]:

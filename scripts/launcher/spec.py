@@ -5,6 +5,7 @@ import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import versions
 from .errors import LauncherError
 
 RDMA_KINDS = ("qroce", "rxe")
@@ -34,6 +35,8 @@ class LabSpec:
     sharing: str = "live"
     strict: bool = False
     qemu_arguments: tuple[str, ...] = ()
+    kernel: str = field(default_factory=versions.kernel)
+    qemu: str = field(default_factory=versions.qemu)
 
     def __post_init__(self) -> None:
         if self.link == "fabric" and "rxe" in self.rdma:

@@ -5,7 +5,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import driver, image, kernel, programs, provider, qemu
+from .. import driver, image, kernel, programs, provider, qemu, versions
 from . import options as shared
 
 
@@ -15,9 +15,9 @@ def _tests(purpose: str) -> Path:
 
 
 PARTS: dict[str, Callable[[], Path]] = {
-    "kernel": lambda: kernel.build().headers,
+    "kernel": lambda: kernel.build(versions.kernel()).headers,
     "image": lambda: image.build().disk,
-    "driver": lambda: driver.build(kernel.build()) / "qroce.ko",
+    "driver": lambda: driver.build(kernel.build(versions.kernel())) / "qroce.ko",
     "provider": lambda: provider.build(image.build()),
     "qemu": qemu.build,
     "tests": lambda: _tests("host"),
@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[[], Path]] = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    versions.add_options(parser)
     shared.add_choices(parser, "PART", PARTS)
 
 

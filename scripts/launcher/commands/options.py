@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
-from .. import lab, output, spec
+from .. import lab, output, spec, versions
 from ..errors import LauncherError
 from ..node import Node
 from . import debugging
@@ -78,6 +78,7 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="the RDMA device, for all nodes or for each; rxe implies --link dgram",
     )
     add_link(parser)
+    versions.add_options(parser)
     parser.add_argument(
         "--package",
         type=package,

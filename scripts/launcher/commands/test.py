@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .. import host, machine, programs, sources
+from .. import host, machine, programs, sources, versions
 from ..buildroot import build_root, inside
 from ..errors import LauncherError
 from ..spec import LabSpec
@@ -30,6 +30,7 @@ def pytest_suites() -> dict[str, list[str]]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    versions.add_options(parser)
     parser.add_argument(
         "suites",
         nargs="*",
