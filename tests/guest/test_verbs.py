@@ -92,3 +92,20 @@ def test_paused_peer_outlasts_the_usual_retries(private_lab):
     lab.nodes[0].process.send_signal(signal.SIGCONT)
     lab.wait(jobs, TIMEOUT)
     assert [job.status for job in jobs] == [0, 0], jobs[1].text
+
+
+def test_first_gid_of_a_renamed_device(private_lab):
+    """udev renames the device, and GID 0 stays listed without its address."""
+    lab = private_lab(**FABRIC)
+    run(lab, "rdma dev set $QROCE_DEVICE name roce7")
+
+    def exchange(command):
+        return client_server(lab, command, f"{command} node0", perftest.PORT)[0]
+
+    # With one round, it destroys QPs whose packets are still in flight.
+    output = exchange("ibv_srq_pingpong -d roce7 -g 0 -n 1")
+    assert "GID fe80::" in output and "1 iters in" in output
+
+    run(lab, "ip -6 address flush dev eth0; ip -6 route flush dev eth0")
+    output = exchange("! ibv_rc_pingpong -g 0")
+    assert "Failed to modify QP to RTR" in output
