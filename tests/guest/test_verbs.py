@@ -109,3 +109,12 @@ def test_first_gid_of_a_renamed_device(private_lab):
     run(lab, "ip -6 address flush dev eth0; ip -6 route flush dev eth0")
     output = exchange("! ibv_rc_pingpong -g 0")
     assert "Failed to modify QP to RTR" in output
+
+
+def test_behind_an_iommu(private_lab, verbs_programs):
+    lab = private_lab(**ALONE, qemu_arguments=("-device", "intel-iommu"))
+    script = f"""
+        grep DMA /sys/class/infiniband/*/device/iommu_group/type
+        {verbs_programs / PROGRAM} -p /any/rc/plain -p /qroce/memory/on-demand
+    """
+    assert len(re.findall("^ok ", *run(lab, script), re.MULTILINE)) == 2
