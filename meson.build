@@ -15,10 +15,13 @@ else
   qroce_dep = declare_dependency(
     link_with: static_library('qroce', qroce_engine_sources,
                               qroce_fabric_sources,
+                              c_args: get_option('libfuzzer') ?
+                                        '-fsanitize=fuzzer-no-link' : [],
                               include_directories: qroce_includes,
                               dependencies: libraries),
     include_directories: qroce_includes,
     dependencies: libraries)
   subdir('tests/engine')
   subdir('tests/fabric')
+  subdir('tests/fuzz')
 endif

@@ -11,8 +11,10 @@ from .commands import (
     bench,
     build,
     buildroot,
+    coverage,
     demo,
     fault,
+    fuzz,
     gdb,
     inspect,
     lint,
@@ -43,6 +45,8 @@ COMMANDS = (
     build,
     buildroot,
     lint,
+    fuzz,
+    coverage,
 )
 
 

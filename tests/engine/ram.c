@@ -69,6 +69,19 @@ void ram_written(void *opaque, uint64_t addr, size_t len)
     }
 }
 
+uint64_t ram_address(const void *bytes)
+{
+    for (uint64_t i = 1; i < chunks->len; i++) {
+        const Chunk *chunk = &g_array_index(chunks, Chunk, i);
+        uintptr_t offset = (uintptr_t)bytes - (uintptr_t)chunk->bytes;
+
+        if (offset < chunk->size) {
+            return i << 32 | offset;
+        }
+    }
+    g_assert_not_reached();
+}
+
 /* Cuts memory into chunks, and returns a table that points at them. */
 static uint64_t *scatter(void *bytes, uint8_t *reported, size_t size,
                          size_t chunk_size, size_t *count)

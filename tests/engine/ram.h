@@ -35,6 +35,9 @@ void *test_alloc(size_t size);
 void *ram_map(void *opaque, uint64_t addr, size_t *len, bool write);
 void ram_written(void *opaque, uint64_t addr, size_t len);
 
+/* Where the device finds these bytes of a Memory or of its tables. */
+uint64_t ram_address(const void *bytes);
+
 /* Zeroed. With levels, no two of its pages are neighbours on the bus. */
 Memory *memory_new(size_t size, unsigned levels, unsigned page_shift);
 /* These change the page at @offset. A device that disobeys fails the test. */

@@ -9,97 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "end.h"
-
-static const FabricHello good_hello = { FABRIC_MAGIC, FABRIC_VERSION, 1 };
-
-static End *victim, *bystander;
-static struct sockaddr_un victim_address;
-
-static struct sockaddr_un address_of(const char *name)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-
-    g_assert_cmpuint(snprintf(address.sun_path, sizeof(address.sun_path),
-                              "%s/%s", fabric_dir(), name),
-                     <, sizeof(address.sun_path));
-    return address;
-}
-
-static void start(void)
-{
-    g_autoptr(GDir) dir = NULL;
-
-    victim = end_new(1);
-    dir = g_dir_open(fabric_dir(), 0, NULL);
-    victim_address = address_of(g_dir_read_name(dir));
-    bystander = end_new(2);
-    settle();
-}
-
-static void finish(void)
-{
-    settle();
-    assert_reaches(victim, bystander);
-    assert_reaches(bystander, victim);
-    end_free(victim);
-    end_free(bystander);
-}
-
-static int make_socket(void)
-{
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-
-    g_assert(fd >= 0);
-    return fd;
-}
-
-static int call_victim(void)
-{
-    int fd = make_socket();
-
-    g_assert_no_errno(connect(fd, (struct sockaddr *)&victim_address,
-                              sizeof(victim_address)));
-    return fd;
-}
-
-static int make_memfd(size_t size, int seals)
-{
-    int fd = memfd_create("test", MFD_ALLOW_SEALING);
-
-    g_assert_no_errno(ftruncate(fd, size));
-    g_assert_no_errno(fcntl(fd, F_ADD_SEALS, seals));
-    return fd;
-}
-
-static int good_memfd(void)
-{
-    return make_memfd(sizeof(FabricRing), F_SEAL_SHRINK);
-}
-
-/* Sends @copies of @ring, which it closes, and lets the victim answer. */
-static int introduce(const void *hello, size_t len, int ring, unsigned copies)
-{
-    int fds[] = { ring, ring, ring };
-    struct iovec iov = { (void *)hello, len };
-    g_autofree struct cmsghdr *control = g_malloc0(CMSG_SPACE(sizeof(fds)));
-    struct msghdr message = {
-        .msg_iov = &iov,
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = copies ? CMSG_SPACE(copies * sizeof(int)) : 0,
-    };
-    int fd = call_victim();
-
-    control->cmsg_len = CMSG_LEN(copies * sizeof(int));
-    control->cmsg_level = SOL_SOCKET;
-    control->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(control), fds, sizeof(fds));
-    g_assert_cmpint(sendmsg(fd, &message, 0), ==, len);
-    close(ring);
-    settle();
-    return fd;
-}
+#include "victim.h"
 
 static void assert_thrown_out(int fd, const char *reason)
 {
@@ -131,7 +41,7 @@ static void test_bad_hellos(void)
     FabricHello newer = { FABRIC_MAGIC, FABRIC_VERSION + 1, 1 }, answer;
     int fd;
 
-    start();
+    victim_start();
     for (size_t len = 1; len < sizeof(good_hello); len++) {
         assert_thrown_out(introduce(&good_hello, len, good_memfd(), 1),
                           "protocol");
@@ -148,14 +58,14 @@ static void test_bad_hellos(void)
 
     fd = introduce(&answer, sizeof(answer), good_memfd(), 1);
     assert_thrown_out(fd, "another end's ID");
-    finish();
+    victim_finish();
 }
 
 static void test_bad_descriptors(void)
 {
     int ends[2];
 
-    start();
+    victim_start();
     assert_ring_refused(make_memfd(sizeof(FabricRing), 0), "sealed");
     assert_ring_refused(make_memfd(sizeof(FabricRing), F_SEAL_GROW), "sealed");
     assert_ring_refused(make_memfd(4096, F_SEAL_SHRINK), "wrong size");
@@ -164,7 +74,7 @@ static void test_bad_descriptors(void)
     g_assert_no_errno(pipe(ends));
     assert_ring_refused(ends[0], "sealed");
     assert_ring_refused(ends[1], "sealed");
-    finish();
+    victim_finish();
 }
 
 static void test_our_ring_is_read_only(void)
@@ -180,7 +90,7 @@ static void test_our_ring_is_read_only(void)
     };
     int fd, ring;
 
-    start();
+    victim_start();
     fd = introduce(&good_hello, sizeof(good_hello), good_memfd(), 1);
     g_assert_cmpint(recvmsg(fd, &message, 0), ==, sizeof(hello));
     memcpy(&ring, CMSG_DATA(control), sizeof(ring));
@@ -190,7 +100,7 @@ static void test_our_ring_is_read_only(void)
     g_assert_cmpint(ftruncate(ring, 0), ==, -1);
     close(ring);
     close(fd);
-    finish();
+    victim_finish();
 }
 
 static void test_silent_callers_give_way(void)
@@ -198,7 +108,7 @@ static void test_silent_callers_give_way(void)
     int fds[QROCE_LINK_LANES + 10];
     End *late;
 
-    start();
+    victim_start();
     for (size_t i = 0; i < G_N_ELEMENTS(fds); i++) {
         fds[i] = call_victim();
         serve(0);
@@ -210,7 +120,7 @@ static void test_silent_callers_give_way(void)
     for (size_t i = 0; i < G_N_ELEMENTS(fds); i++) {
         close(fds[i]);
     }
-    finish();
+    victim_finish();
 }
 
 static void test_full_fabric(void)
@@ -304,7 +214,7 @@ static void test_bad_rings(void)
         { 0, 64, 0, 0, "record" },
     };
 
-    start();
+    victim_start();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         Rogue r = rogue_new();
 
@@ -316,7 +226,7 @@ static void test_bad_rings(void)
         assert_thrown_out(dup(r.socket), cases[i].reason);
         rogue_free(&r);
     }
-    finish();
+    victim_finish();
 }
 
 static void test_scribbled_ring(void)
@@ -324,7 +234,7 @@ static void test_scribbled_ring(void)
     g_autofree uint8_t *copy = g_malloc(QROCE_MAX_FRAME);
     unsigned frames = 0;
 
-    start();
+    victim_start();
     for (unsigned round = 0; round < 300; round++) {
         Rogue r = rogue_new();
         uint64_t position = (uint64_t)g_test_rand_int() * FABRIC_RING_SIZE -
@@ -354,7 +264,7 @@ static void test_scribbled_ring(void)
         settle();
     }
     g_assert_cmpuint(frames, >, 300);
-    finish();
+    victim_finish();
 }
 
 /* It asks for wake-ups without end, and never reads one. */
@@ -363,7 +273,7 @@ static void test_unread_wakeups_do_not_block(void)
     Mac mac = mac_of(7);
     Rogue r;
 
-    start();
+    victim_start();
     r = rogue_new();
     rogue_claim(&r, (FabricClaim){ .mac = 0x020000000007 });
     settle();
@@ -374,14 +284,14 @@ static void test_unread_wakeups_do_not_block(void)
     }
     end_expect_nothing(bystander);
     rogue_free(&r);
-    finish();
+    victim_finish();
 }
 
 static void test_claims_do_not_hold_the_caller(void)
 {
     Rogue r;
 
-    start();
+    victim_start();
     r = rogue_new();
     for (unsigned i = 0; i < 10000; i++) {
         rogue_claim(&r, (FabricClaim){ .mac = i });
@@ -392,14 +302,14 @@ static void test_claims_do_not_hold_the_caller(void)
         end_expect_nothing(victim);
     }
     rogue_free(&r);
-    finish();
+    victim_finish();
 }
 
 static void test_claim_from_the_future(void)
 {
     Rogue r;
 
-    start();
+    victim_start();
     r = rogue_new();
     rogue_claim(&r, (FabricClaim){ 0x020000000002, INT64_MAX });
     settle();
@@ -407,7 +317,7 @@ static void test_claim_from_the_future(void)
     settle();
     assert_reaches(victim, bystander);
     rogue_free(&r);
-    finish();
+    victim_finish();
 }
 
 int main(int argc, char **argv)
