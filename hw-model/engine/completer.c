@@ -158,6 +158,32 @@ void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
     e->qp_in_hand = NULL;
 }
 
+/* What a VM left behind when it migrated is sent again, and costs no retry. */
+static void follow_moves(QroceEngine *e, QroceTimer *timer)
+{
+    GHashTableIter iter;
+    void *object;
+
+    g_hash_table_iter_init(&iter, e->qps.objects);
+    while (g_hash_table_iter_next(&iter, NULL, &object)) {
+        QroceQp *qp = object;
+
+        if (qroce_qp_sends(qp) && qp->req.unacked_psn != qp->req.send_psn &&
+            qroce_port_peer_state(e, qp->attr.av.dmac, qp->req.link_mark) ==
+                QROCE_PEER_MOVED) {
+            go_back(e, qp);
+        }
+    }
+}
+
+void qroce_completer_mac_moved(void *engine)
+{
+    QroceEngine *e = engine;
+
+    e->port.moves.expire = follow_moves;
+    qroce_timer_start_now(e, &e->port.moves);
+}
+
 /* The oldest request's next @psns packets have arrived or been answered. */
 static void progress(QroceEngine *e, QroceQp *qp, uint32_t psns)
 {

@@ -46,6 +46,10 @@ QroceEngine *qroce_engine_new(const QroceConfig *config,
     e->ops = *ops;
     e->opaque = opaque;
     e->port.link_up = true;
+    if (config->link) {
+        config->link->mac_moved = qroce_completer_mac_moved;
+        config->link->engine = e;
+    }
     qroce_table_init(&e->qps, "QP", config->seed, free_qp);
     qroce_table_init(&e->cqs, "CQ", config->seed, g_free);
     qroce_table_init(&e->srqs, "SRQ", config->seed, g_free);
@@ -78,6 +82,9 @@ void qroce_engine_reset(QroceEngine *e)
 
 void qroce_engine_free(QroceEngine *e)
 {
+    if (e->config.link) {
+        e->config.link->mac_moved = NULL;
+    }
     g_sequence_free(e->timers);
     g_ptr_array_unref(e->flows_by_priority);
     for_each_table(e, g_hash_table_destroy);

@@ -100,6 +100,8 @@ static inline uint32_t qroce_table_size(const QroceTable *table)
 /* timer.c */
 
 void qroce_timer_start(QroceEngine *e, QroceTimer *timer, int64_t delay);
+/* It expires before anything more is sent. */
+void qroce_timer_start_now(QroceEngine *e, QroceTimer *timer);
 /* Must come before the timer's memory is freed or cleared. */
 void qroce_timer_remove(QroceEngine *e, QroceTimer *timer);
 void qroce_timers_expire(QroceEngine *e);
@@ -435,6 +437,9 @@ typedef struct QroceWorkInfo {
 } QroceWorkInfo;
 
 const QroceWorkInfo *qroce_work_info(uint8_t opcode);
+/* How many PSNs a request takes. */
+uint32_t qroce_work_packets(const QroceQp *qp, const QroceWorkInfo *info,
+                            uint32_t length);
 /* Copies and checks an entry, unless @copy has it. Returns a status. */
 uint8_t qroce_work_load(QroceEngine *e, QroceQp *qp, QroceSendWqe *copy,
                         uint32_t index);
@@ -484,6 +489,8 @@ void qroce_completer_receive(QroceEngine *e, QroceQp *qp,
                              const QrocePacket *pkt);
 void qroce_completer_start_timer(QroceEngine *e, QroceQp *qp);
 void qroce_completer_expire(QroceEngine *e, QroceTimer *timer);
+/* For QroceLink.mac_moved. */
+void qroce_completer_mac_moved(void *engine);
 
 /* responder.c */
 

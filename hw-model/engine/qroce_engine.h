@@ -66,6 +66,8 @@ typedef struct QroceHostOps {
 
 typedef struct QroceConfig {
     uint8_t mac[6];
+    /* Nobody chose it, so a saved state may bring its own. */
+    bool mac_generated;
     /* Where object numbers start, so that a restarted VM has new ones. */
     uint32_t seed;
     /* Offer QROCE_CAP_POLL. */
@@ -104,6 +106,21 @@ int64_t qroce_engine_deadline(const QroceEngine *e);
 void qroce_engine_set_link(QroceEngine *e, bool up);
 /* Call it whenever the VM starts running. */
 void qroce_engine_announce(QroceEngine *e);
+
+/* Saving and loading touch no guest memory. Frames in flight are left out. */
+
+/* No state is larger. */
+#define QROCE_MAX_SAVED (1U << 30)
+
+GBytes *qroce_engine_save(const QroceEngine *e);
+/*
+ * Takes any bytes, and any time: the clock starts anew. If they are refused,
+ * the device is as after a reset.
+ */
+bool qroce_engine_load(QroceEngine *e, const uint8_t *data, size_t size,
+                       int64_t now, GError **error);
+/* QroceConfig.mac, or the one that a saved state has brought. */
+const uint8_t *qroce_engine_mac(const QroceEngine *e);
 
 /* For debugging. These write no guest memory, so the VM may be stopped. */
 

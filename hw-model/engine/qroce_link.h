@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * What the engine needs of the thing that carries its Ethernet frames. Only
- * the engine calls these, and none of them may block or call back into it.
+ * the engine calls these, and none of them may block or run the engine.
  */
 #ifndef QROCE_LINK_H
 #define QROCE_LINK_H
@@ -29,6 +29,8 @@ typedef enum QrocePeerState {
     QROCE_PEER_UNSURE,
     /* It took the frame and owes nothing, or there is no such peer. */
     QROCE_PEER_SILENT,
+    /* The frame went to an earlier owner of the MAC. */
+    QROCE_PEER_MOVED,
 } QrocePeerState;
 
 typedef struct QroceLinkOps {
@@ -77,6 +79,9 @@ typedef struct QroceLinkOps {
 /* The first member of each kind of link. */
 struct QroceLink {
     const QroceLinkOps *ops;
+    /* If the engine sets it, receive() calls it when a MAC has a new owner. */
+    void (*mac_moved)(void *engine);
+    void *engine;
 };
 
 #endif

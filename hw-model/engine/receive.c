@@ -163,7 +163,7 @@ void qroce_receive_complete(QroceEngine *e, QroceQp *qp, struct qroce_cqe *cqe,
         const QroceSrq *srq = qroce_table_get(&e->srqs, qp->receive.srqn);
 
         /* Nothing keeps an XRC SRQ from being destroyed in mid-message. */
-        if (!srq) {
+        if (!srq || !srq->cq) {
             return;
         }
         cq = srq->cq;

@@ -371,6 +371,7 @@ typedef struct QrocePort {
     QroceGid gids[QROCE_NUM_GIDS];
     QroceEventSource events;
     QroceStray strays[16]; /* by QP number */
+    QroceTimer moves;
     QroceLink *loopback;
     /* Where frames are built that have nowhere to go. */
     uint8_t discard[QROCE_MAX_FRAME];

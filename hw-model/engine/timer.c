@@ -49,6 +49,13 @@ void qroce_timer_start(QroceEngine *e, QroceTimer *timer, int64_t delay)
     }
 }
 
+void qroce_timer_start_now(QroceEngine *e, QroceTimer *timer)
+{
+    unplace(e, timer);
+    timer->deadline = MAX(e->now, 1);
+    place(e, timer);
+}
+
 void qroce_timer_remove(QroceEngine *e, QroceTimer *timer)
 {
     qroce_timer_stop(timer);

@@ -165,8 +165,8 @@ static bool posted(QroceEngine *e, QroceQp *qp)
     return req->started != req->producer;
 }
 
-static uint32_t count_packets(const QroceQp *qp, const QroceWorkInfo *info,
-                              uint32_t length)
+uint32_t qroce_work_packets(const QroceQp *qp, const QroceWorkInfo *info,
+                            uint32_t length)
 {
     if (info->local) {
         return 0;
@@ -240,7 +240,7 @@ bool qroce_work_start(QroceEngine *e, QroceQp *qp)
     status = qroce_work_load(e, qp, &req->source, req->started);
     info = qroce_work_info(header->opcode);
     if (status == QROCE_WC_SUCCESS) {
-        packets = count_packets(qp, info, req->source.length);
+        packets = qroce_work_packets(qp, info, req->source.length);
         if (must_wait(qp, info, packets)) {
             return false;
         }

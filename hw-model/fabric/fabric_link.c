@@ -573,9 +573,11 @@ static QrocePeerState fabric_peer_state(QroceLink *link, const uint8_t *dmac,
     FabricPeer *p = route(fabric_of(link), load_mac(dmac));
     uint64_t age, position;
 
-    /* The frame went to an earlier owner of the MAC, or to none. */
-    if (!p || mark >> MARK_SERIAL_SHIFT != p->serial) {
+    if (!p || !mark) {
         return QROCE_PEER_SILENT;
+    }
+    if (mark >> MARK_SERIAL_SHIFT != p->serial) {
+        return QROCE_PEER_MOVED;
     }
     age = (make_mark(p, p->tx.head) - mark) & MARK_POSITION_MASK;
     position = p->tx.head - age * FABRIC_RECORD_ALIGN;

@@ -47,6 +47,16 @@ static bool may_own(const FabricPeer *p, uint64_t mac)
     return p->state == FABRIC_PEER_READY && !fabric_mac_is_group(mac);
 }
 
+static void grant_claim(FabricPeer *p, uint64_t mac, int64_t since)
+{
+    const QroceLink *link = &p->fabric->link;
+
+    route_add(p, mac, since);
+    if (link->mac_moved) {
+        link->mac_moved(link->engine);
+    }
+}
+
 void fabric_route_claim(FabricPeer *p, const FabricClaim *claim)
 {
     FabricRoute *route = g_hash_table_lookup(p->fabric->routes, &claim->mac);
@@ -57,13 +67,13 @@ void fabric_route_claim(FabricPeer *p, const FabricClaim *claim)
         return;
     }
     if (!route) {
-        route_add(p, claim->mac, since);
+        grant_claim(p, claim->mac, since);
     } else if (route->peer == p) {
         route->since = MAX(route->since, since);
     } else if (since >= route->since) {
         outdate_frames(route->peer);
         route_remove(route);
-        route_add(p, claim->mac, since);
+        grant_claim(p, claim->mac, since);
     } else {
         outdate_frames(p);
     }

@@ -13,9 +13,10 @@ rig = static_library('rig', 'cable.c', 'driver.c', 'model_receive.c',
 foreach name : ['random', 'requester', 'responder', 'frames', 'errors',
                 'retries', 'states', 'queues', 'keys', 'paging', 'ethernet',
                 'commands', 'hostile', 'scheduling', 'explain', 'observe',
-                'counters', 'strict', 'faults']
+                'counters', 'strict', 'faults', 'saving', 'compatibility']
   test('engine-' + name,
        executable('engine-' + name, 'test_' + name + '.c', link_with: rig,
                   dependencies: rig_needs),
+       env: {'G_TEST_SRCDIR': meson.current_source_dir()},
        args: ['--tap'], protocol: 'tap', suite: 'engine', timeout: 300)
 endforeach

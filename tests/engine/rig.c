@@ -235,6 +235,21 @@ void node_rebuild(Node *node)
     node_start(node);
 }
 
+void node_migrate(Node *node)
+{
+    g_autoptr(GBytes) state = qroce_engine_save(node->engine);
+    g_autoptr(GBytes) again = NULL;
+    g_autoptr(GError) error = NULL;
+
+    qroce_engine_free(node->engine);
+    node->engine = qroce_engine_new(&node->config, &host_ops, node);
+    qroce_engine_load(node->engine, g_bytes_get_data(state, NULL),
+                      g_bytes_get_size(state), cable.now, &error);
+    g_assert_no_error(error);
+    again = qroce_engine_save(node->engine);
+    g_assert_true(g_bytes_equal(state, again));
+}
+
 void rig_init(uint32_t seed, bool exact_timeouts)
 {
     static _Alignas(64) uint8_t device_memory[NUM_PLUGS][QROCE_MEMORY_SIZE];

@@ -67,6 +67,8 @@ void settle(void);
 void node_start(Node *node);
 /* Gives it a new engine, to apply a change to its config, and starts that. */
 void node_rebuild(Node *node);
+/* Gives it a new engine that has loaded the state of the old one. */
+void node_migrate(Node *node);
 uint32_t reg_read(Node *node, uint64_t offset);
 void reg_write(Node *node, uint64_t offset, uint32_t value);
 void ring(Node *node, unsigned context, unsigned doorbell, uint32_t value);

@@ -10,7 +10,7 @@
 #define PACKETS_PER_CAUSE 64
 
 /* The chances of these, at each action. */
-static double late_receives, evictions;
+static double late_receives, evictions, migrations;
 /* Work may fail from now on, but must still complete once and in order. */
 static bool sabotaged;
 
@@ -147,6 +147,9 @@ static void act(Node *node)
     /* The lease that this starts keeps the link from waking the node. */
     if (chance(0.02)) {
         poll_device(node);
+    }
+    if (chance(migrations)) {
+        node_migrate(node);
     }
     if (chance(0.004)) {
         node->paused = true;
@@ -295,7 +298,10 @@ static void run_seed(uint32_t seed)
     sabotaged = false;
     play(ACTIONS);
     finish();
-    check_resends();
+    /* A migration resends all that is in flight, however much that is. */
+    if (!migrations) {
+        check_resends();
+    }
     check_recovery();
     g_assert_cmpuint(total(QROCE_COUNTER_STRICT), ==, 0);
     for (unsigned i = 0; i < streams->len; i++) {
@@ -325,10 +331,10 @@ static uint64_t number_from(const char *variable, uint64_t otherwise)
     return number;
 }
 
-static void test_traffic(void)
+static void run_seeds(uint32_t usual_count)
 {
     uint32_t first = number_from("QROCE_FIRST_SEED", 1);
-    uint32_t count = number_from("QROCE_SEEDS", DEFAULT_SEEDS);
+    uint32_t count = number_from("QROCE_SEEDS", usual_count);
 
     for (uint32_t seed = first; seed < first + count; seed++) {
         g_test_message("seed %u", seed);
@@ -336,9 +342,22 @@ static void test_traffic(void)
     }
 }
 
+static void test_traffic(void)
+{
+    migrations = 0;
+    run_seeds(DEFAULT_SEEDS);
+}
+
+static void test_migration(void)
+{
+    migrations = 0.02;
+    run_seeds(DEFAULT_SEEDS / 4);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/random/traffic", test_traffic);
+    g_test_add_func("/random/migration", test_migration);
     return g_test_run();
 }

@@ -302,21 +302,31 @@ static void claim_later(End *e, const uint8_t *mac)
     e->ops->announce(e->link, e->mac);
 }
 
+static void count_move(void *moves)
+{
+    ++*(unsigned *)moves;
+}
+
 static void test_newest_claim_wins(void)
 {
+    unsigned moves = 0;
     uint64_t mark;
 
     start();
     end_send(a, b->mac, 1, 60);
     end_flush(a);
     mark = a->mark;
+    a->link->mac_moved = count_move;
+    a->link->engine = &moves;
     /* The old owner's last frames are read after the new owner's claim. */
     end_fill(b, a->mac, 64);
     claim_later(c, b->mac);
     settle();
     assert_reaches(a, c);
     end_expect_nothing(b);
-    g_assert_cmpint(state_of(a, c->mac, mark), ==, QROCE_PEER_SILENT);
+    g_assert_cmpint(state_of(a, c->mac, mark), ==, QROCE_PEER_MOVED);
+    g_assert_cmpuint(moves, ==, 1);
+    a->link->mac_moved = NULL;
 
     /* Whichever claim a newcomer reads first. */
     for (unsigned i = 0; i < 8; i++) {
@@ -386,7 +396,7 @@ static void test_mark_of_a_restarted_peer(void)
     b = end_new(2);
     settle();
     end_fill(a, b->mac, BIG);
-    g_assert_cmpint(state_of(a, b->mac, mark), ==, QROCE_PEER_SILENT);
+    g_assert_cmpint(state_of(a, b->mac, mark), ==, QROCE_PEER_MOVED);
     g_assert_cmpint(state_of(a, b->mac, a->mark), ==, QROCE_PEER_BEHIND);
     finish();
 }

@@ -25,6 +25,9 @@ executable(
   link_with: ends,
 )
 
+# Keeps checked traffic going through migrations and faults.
+executable('traffic', 'traffic.c', dependencies: harness, link_with: ends)
+
 # Runs in guests, started by tests/guest/test_verbs.py.
 executable(
   'verbs-tests',
