@@ -4,6 +4,7 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -12,9 +13,10 @@ from launcher import programs
 from launcher.spec import LabSpec
 
 pytest.register_assert_rewrite(
-    "support", "stock", "workloads", "guest_shell", "traffic"
+    "support", "stock", "workloads", "guest_shell", "traffic", "checked_traffic"
 )
 
+import checked_traffic  # noqa: E402
 from support import KERNEL_COMPLAINT  # noqa: E402
 
 LABS_KEPT_BOOTED = 4
@@ -101,11 +103,22 @@ def private_lab(share, used_labs):
     with ExitStack() as stack:
 
         def start(**fields):
-            spec = LabSpec(share=share, **fields)
+            spec = LabSpec(**{"share": share, **fields})
             used_labs.append(stack.enter_context(labs.start(spec)))
             return used_labs[-1]
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def traffic_folder(tmp_path_factory):
+    return checked_traffic.fill(tmp_path_factory.mktemp("traffic"))
+
+
+@pytest.fixture
+def movable_lab(private_lab, traffic_folder):
+    """Like private_lab, for a lab that can be saved and whose nodes can migrate."""
+    return partial(private_lab, share=traffic_folder, sharing="copy")
 
 
 @pytest.fixture(scope="session")
