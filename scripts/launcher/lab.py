@@ -132,9 +132,18 @@ def start(
     system = machine.build_system(lab_spec)
     seconds = BOOT_SECONDS_PER_NODE * len(lab_spec.rdma)
     with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
-        _set_up(lab, seconds)
+        _set_up(lab, lab.nodes, seconds)
         yield lab
         checkers.check(lab, system.kernel)
+
+
+def await_boot(lab: Lab, node: Node) -> None:
+    """Set up a node whose guest has just begun to boot anew."""
+    node.booted = False
+    node.variables["PWD"] = "/"
+    seconds = BOOT_SECONDS_PER_NODE * len(lab.nodes)
+    lab.serve(lambda: [] if node.booted else [node], seconds, "booting")
+    _set_up(lab, [node], seconds)
 
 
 def _check_copy(lab_spec: LabSpec) -> None:
@@ -214,7 +223,7 @@ def launch(
         yield lab
 
 
-def _set_up(lab: Lab, seconds: float) -> None:
+def _set_up(lab: Lab, nodes: Sequence[Node], seconds: float) -> None:
     hosts = ["127.0.0.1 localhost", "::1 localhost"]
     for node in lab.nodes:
         hosts += [f"{spec.ipv4(node.index)} {node.name}"]
@@ -230,7 +239,7 @@ def _set_up(lab: Lab, seconds: float) -> None:
         argv = ["/usr/libexec/qroce/setup", *map(str, arguments)]
         return node.start(argv, on_stdout=learnt[node.index].extend)
 
-    jobs = [begin(node) for node in lab.nodes]
+    jobs = [begin(node) for node in nodes]
     lab.serve(
         lambda: [job.node for job in jobs if job.status is None],
         seconds,

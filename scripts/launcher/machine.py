@@ -57,19 +57,24 @@ def command(
     system: System, spec: LabSpec, accelerator: str, channels: Sequence[int]
 ) -> list[str]:
     """Return all but the network device. `channels` are the fds of CHANNELS."""
+    kernel_options = [*KERNEL_OPTIONS, *_clock_options(accelerator)]
+    if spec.iommu:
+        kernel_options += ["intel_iommu=on iommu.strict=1"]
     options = [
         ("-machine", "q35,sata=off,smbus=off,i8042=off,smm=off,vmport=off"),
         ("-accel", ACCELERATOR[accelerator]),
         ("-cpu", CPU[accelerator]),
         # With room for a second CPU, TCG makes the guest's atomics real ones.
-        ("-smp", "1,maxcpus=2"),
+        ("-smp", f"{spec.cpus},maxcpus={max(spec.cpus, 2)}"),
         ("-m", f"{checkers.memory_mib(system.kernel, spec.memory_mib)}M"),
         ("-display", "none"),
         ("-d", "guest_errors"),
         ("-kernel", str(system.kernel.image)),
         ("-initrd", str(system.initramfs)),
-        ("-append", " ".join([*KERNEL_OPTIONS, *_clock_options(accelerator)])),
+        ("-append", " ".join(kernel_options)),
     ]
+    if spec.iommu:
+        options += [("-device", "intel-iommu,intremap=off")]
     for name, fd in zip(CHANNELS, channels, strict=True):
         options += [("-chardev", f"socket,id={name},fd={fd}")]
     options += [("-mon", "chardev=qmp,mode=control")]

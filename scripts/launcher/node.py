@@ -101,6 +101,14 @@ class Node:
         kernel_sink = self._console_sink(lambda: self.on_kernel_output)
         self._attach(process, ours, [qemu_sink, kernel_sink, self._from_agent])
 
+    def boot_again(self, arguments: Sequence[str] = ()) -> None:
+        """Start a new QEMU in place of one that was stopped, with more arguments."""
+        if self.network.inherited and not self.network.kept:
+            raise LauncherError(f"{self.name}: its link ended with its QEMU")
+        command = self.command
+        self._decoder = agent.Decoder()
+        self.boot(lambda channels: [*command(channels), *arguments], self.network)
+
     def _attach(
         self,
         process: "subprocess.Popen[bytes]",

@@ -52,6 +52,8 @@ class Manifest:
     next_job: int
     sizes: dict[str, int]
     nodes: list[SavedNode]
+    cpus: int = 1
+    iommu: bool = False
 
     def spec(self, qemu_arguments: Sequence[str]) -> LabSpec:
         """A folder may come from anyone, so only the user adds arguments to QEMU."""
@@ -65,6 +67,8 @@ class Manifest:
             rdma=tuple(node.rdma for node in self.nodes),
             link=self.link,
             memory_mib=self.memory_mib,
+            cpus=self.cpus,
+            iommu=self.iommu,
             sharing="none",
             qemu_arguments=tuple(qemu_arguments),
         )
@@ -158,6 +162,8 @@ def _fill(lab: Lab, folder: Path) -> None:
     manifest = Manifest(
         link=lab.spec.link,
         memory_mib=checkers.memory_mib(lab.system.kernel, lab.spec.memory_mib),
+        cpus=lab.spec.cpus,
+        iommu=lab.spec.iommu,
         accelerator=lab.accelerator,
         machine=machine_type.removesuffix("-machine"),
         qemu_arguments=list(lab.spec.qemu_arguments),
@@ -209,7 +215,8 @@ def read(folder: Path) -> Manifest:
 def _check(manifest: Manifest) -> None:
     """Some of these go into QEMU's command line."""
     nodes = manifest.nodes
-    numbers = [manifest.memory_mib, manifest.next_job, *(node.job for node in nodes)]
+    numbers = [manifest.memory_mib, manifest.cpus, manifest.next_job]
+    numbers += [node.job for node in nodes]
     words = [
         *manifest.qemu_arguments,
         *(v for n in nodes for v in n.variables.values()),

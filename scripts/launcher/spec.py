@@ -12,6 +12,7 @@ RDMA_KINDS = ("qroce", "rxe")
 LINKS = ("fabric", "dgram")
 SHARINGS = ("live", "copy", "none")
 MAX_NODES = 254
+MAX_CPUS = 64
 DEFAULT_MEMORY_MIB = 512
 
 
@@ -30,6 +31,8 @@ class LabSpec:
     link: str = "fabric"
     packages: tuple[str, ...] = ()
     memory_mib: int = DEFAULT_MEMORY_MIB
+    cpus: int = 1
+    iommu: bool = False
     share: Path = field(default_factory=_current_folder)
     # One of SHARINGS. QEMU can save or move no guest that has the folder live.
     sharing: str = "live"

@@ -88,6 +88,18 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="an extra Debian package in the guests; repeatable",
     )
     parser.add_argument(
+        "--cpus",
+        type=whole_number(1, spec.MAX_CPUS),
+        default=1,
+        metavar="N",
+        help="each node's virtual CPUs (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--iommu",
+        action="store_true",
+        help="put the device behind a strict IOMMU, which catches stray DMA",
+    )
+    parser.add_argument(
         "--memory",
         type=whole_number(256, 1 << 20),
         default=spec.DEFAULT_MEMORY_MIB,
@@ -138,6 +150,8 @@ def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
         link=options.link or ("dgram" if "rxe" in kinds else "fabric"),
         packages=tuple(options.package),
         memory_mib=options.memory,
+        cpus=options.cpus,
+        iommu=options.iommu,
         sharing=options.share,
         qemu_arguments=tuple(options.qemu_args),
     )
