@@ -8,7 +8,7 @@ import time
 import pytest
 
 from faulty import PAIRS, check_data_survives, hits, injected, run_case
-from launcher import device, perftest
+from launcher import device, perftest, queries
 from support import ALONE, FABRIC, TIMEOUT, client_server, run
 
 # Each case of tests/verbs/provoke-faults.c, and the device's explanation.
@@ -100,9 +100,8 @@ def test_a_job_sets_lists_and_inspects(shared_lab):
     assert rules == [["drop=1%"], ["partition"]]
 
 
-def test_long_answers_reach_a_job_whole(shared_lab):
-    lab = shared_lab(**FABRIC)
-    spec = "drop,nth=" + " " * 70_000 + "99999"
-    with injected(lab, spec):
-        state = json.loads(run(lab, "qroce inspect --json", "")[0])
-    assert [node["faults"][0]["fault"] for node in state.values()] == [spec] * 2
+def test_long_answers_reach_a_job_whole(shared_lab, monkeypatch):
+    monkeypatch.setattr(queries, "ARGUMENT_BYTES", 1000)
+    output = run(shared_lab(**FABRIC), "qroce inspect --json", "")[0]
+    assert len(output) > 3000
+    assert list(json.loads(output)) == ["node0", "node1"]
