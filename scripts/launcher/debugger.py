@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import control, driver, machine, sources
+from . import control, driver, sources
 from .buildroot import build_root
 from .lab import BOOT_SECONDS_PER_NODE, TICK_SECONDS, Lab
 from .node import Node
@@ -29,7 +29,7 @@ SECTION = re.compile(
 def prepare(lab: Lab, folder: Path, cleanup: ExitStack) -> None:
     """Put a socket and a gdb script for each node in `folder`; stop the nodes."""
     short = cleanup.enter_context(control.short_name(folder))
-    kernel = machine.build_system(lab.spec).kernel
+    kernel = lab.system.kernel
     jobs = lab.run(LIST_SYMBOLS, timeout=BOOT_SECONDS_PER_NODE * len(lab.nodes))
     for job in jobs:
         name = job.node.name

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from . import cache, capture, device, timeline
 from .lab import Lab
 from .node import Node
+from .progress import say
 
 Merge = Callable[[Mapping[str, BinaryIO], BinaryIO], None]
 
@@ -24,6 +25,7 @@ class Recording:
         out = afterwards.enter_context(path.open("wb"))
         self._files = afterwards.enter_context(ExitStack())
         afterwards.callback(merge, self._parts, out)
+        afterwards.callback(say, f"writing {path}")
 
     def part(self, node: Node) -> str:
         """Return a path for QEMU. The file has no name, so it is never left over."""

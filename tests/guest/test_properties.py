@@ -45,6 +45,8 @@ def test_each_link_is_accepted(tmp_path, properties):
         ("fabric={},netdev=hub", ["fabric", "netdev"]),
         ("fabric={}/file", ["fabric", "/file"]),
         ("fabric=", ["fabric"]),
+        ("fault=drop,,sead=1", ["fault", "'sead'"]),
+        ("capture={}/file/x", ["/file/x"]),
     ],
 )
 def test_wrong_property(tmp_path, properties, named):

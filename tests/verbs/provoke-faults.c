@@ -79,7 +79,7 @@ CASE("/local/fault/link-flap", link_flap)
     /* A starved guest could miss a short one. */
     inject("link-flap=1000s");
     expect_event(end, IBV_EVENT_PORT_ERR, NULL);
-    inject("link-flap=1ms");
+    inject("none");
     expect_event(end, IBV_EVENT_PORT_ACTIVE, NULL);
 }
 
