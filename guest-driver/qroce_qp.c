@@ -280,7 +280,7 @@ int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	guard(mutex)(&qp->modify_lock);
 
 	err = qroce_qp_modify(qp, attr, mask);
-	if (!err || udata || mask != IB_QP_STATE ||
+	if (!err || err == -EINVAL || udata || mask != IB_QP_STATE ||
 	    attr->qp_state != IB_QPS_ERR)
 		return err;
 
