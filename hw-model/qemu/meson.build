@@ -2,6 +2,7 @@
 qroce_glue_sources = files(
   'qroce_debug.c',
   'qroce_dma.c',
+  'qroce_migration.c',
   'qroce_netdev.c',
   'qroce_pci.c',
   'qroce_record.c',

@@ -172,6 +172,15 @@ void qroce_netdev_init(QroceNetdev *n, DeviceState *dev,
     }
 }
 
+void qroce_netdev_loaded(QroceNetdev *n, const uint8_t *mac, bool link_up)
+{
+    NetClientState *nc = qemu_get_queue(n->nic);
+
+    memcpy(n->conf.macaddr.a, mac, sizeof(n->conf.macaddr.a));
+    qemu_format_nic_info_str(nc, n->conf.macaddr.a);
+    nc->link_down = !link_up;
+}
+
 void qroce_netdev_cleanup(QroceNetdev *n)
 {
     if (n->machine_done.notify) {

@@ -44,6 +44,8 @@ typedef struct QroceNetdev {
 void qroce_netdev_init(QroceNetdev *n, DeviceState *dev,
                        const QroceNetdevOps *ops);
 void qroce_netdev_cleanup(QroceNetdev *n);
+/* Shows the net layer the MAC and link state that a saved state has brought. */
+void qroce_netdev_loaded(QroceNetdev *n, const uint8_t *mac, bool link_up);
 /* Offers the held frames again. Call it from the main loop only. */
 void qroce_netdev_drain(QroceNetdev *n);
 

@@ -4,7 +4,6 @@
 #include "crypto/random.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
-#include "migration/vmstate.h"
 #include "net/eth.h"
 #include "qapi/error.h"
 #include "qemu/error-report.h"
@@ -20,6 +19,7 @@
 #include "qroce_dma.h"
 #include "qroce_engine.h"
 #include "qroce_fabric.h"
+#include "qroce_migration.h"
 #include "qroce_netdev.h"
 #include "trace/trace-hw_net.h"
 
@@ -52,6 +52,7 @@ struct QroceState {
     MemoryRegion doorbells;
     MemoryRegion memory;
 
+    MACAddr generated_mac;
     char *fabric_dir;
     OnOffAuto poll;
     bool exact_timeouts;
@@ -435,6 +436,8 @@ static void qroce_create_engine(QroceState *s)
         /* Under KVM, the exit that a poll takes costs more than it saves. */
         .poll = s->poll == ON_OFF_AUTO_AUTO ? s->fabric && tcg_enabled() :
                                               s->poll == ON_OFF_AUTO_ON,
+        .mac_generated = !memcmp(&s->netdev.conf.macaddr, &s->generated_mac,
+                                 sizeof(MACAddr)),
         .exact_timeouts = s->exact_timeouts,
         .strict = s->strict,
         .device_memory = memory_region_get_ram_ptr(&s->memory),
@@ -524,12 +527,36 @@ static void qroce_instance_init(Object *obj)
     qcrypto_random_bytes(mac, ETH_ALEN, &error_fatal);
     /* Unicast, locally administered. */
     mac[0] = (mac[0] & 0xfc) | 0x02;
+    memcpy(&QROCE(obj)->generated_mac, mac, ETH_ALEN);
     qroce_debug_init(&QROCE(obj)->debug, obj, qroce_run_later);
 }
 
+static int qroce_post_load(void *opaque, int version_id)
+{
+    QroceState *s = opaque;
+    uint32_t status = qroce_engine_reg_read(s->engine, QROCE_REG_STATUS, 4);
+
+    /* The clock has been set, and starting the VM runs the engine anyway. */
+    timer_del(s->timer);
+    s->timer_deadline = QROCE_NEVER;
+    qroce_netdev_loaded(&s->netdev, qroce_engine_mac(s->engine),
+                        status & QROCE_STATUS_LINK_UP);
+    return 0;
+}
+
+/* Device memory migrates as RAM. Between calls, only MSI-X holds interrupts. */
 static const VMStateDescription qroce_vmstate = {
     .name = TYPE_QROCE,
-    .unmigratable = true,
+    .version_id = 1,
+    .minimum_version_id = 1,
+    .post_load = qroce_post_load,
+    .fields =
+        (const VMStateField[]){
+            VMSTATE_PCI_DEVICE(parent_obj, QroceState),
+            VMSTATE_MSIX(parent_obj, QroceState),
+            VMSTATE_QROCE_ENGINE(engine, QroceState),
+            VMSTATE_END_OF_LIST(),
+        },
 };
 
 static const Property qroce_properties[] = {
