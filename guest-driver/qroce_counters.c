@@ -133,7 +133,8 @@ static int qroce_set_create(struct qroce_ibdev *qibdev, u32 *id)
 	return err;
 }
 
-int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp)
+int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp,
+			  u32 port)
 {
 	struct qroce_ibdev *qibdev = to_qibdev(counter->device);
 	struct qroce_set_member *member;
@@ -162,7 +163,7 @@ int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp)
 	return 0;
 }
 
-int qroce_counter_unbind_qp(struct ib_qp *ibqp)
+int qroce_counter_unbind_qp(struct ib_qp *ibqp, u32 port)
 {
 	struct qroce_set_member *member = to_qqp(ibqp)->set_member;
 	struct qroce_ibdev *qibdev = to_qibdev(ibqp->device);

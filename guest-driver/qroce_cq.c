@@ -4,8 +4,6 @@
 #include "qroce_trace.h"
 #include "qroce_verbs.h"
 
-static_assert((int)QROCE_WC_REGISTER == IB_WC_REG_MR);
-
 static void qroce_cq_completion(struct qroce_hw_cq *hw)
 {
 	struct ib_cq *ibcq = &container_of(hw, struct qroce_cq, hw)->ibcq;
@@ -76,7 +74,8 @@ int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 }
 
 /* The provider moves the entries. No kernel client resizes a CQ. */
-int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata)
+int qroce_resize_user_cq(struct ib_cq *ibcq, unsigned int entries,
+			 struct ib_udata *udata)
 {
 	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
 	struct qroce_cmd_cq cmd = {};
@@ -84,8 +83,6 @@ int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata)
 	struct qroce_buf buf;
 	int err;
 
-	if (!udata)
-		return -EOPNOTSUPP;
 	if (!qroce_cq_fits(cq->dev, entries))
 		return -EINVAL;
 
@@ -141,7 +138,7 @@ static void qroce_read_datagram(struct ib_wc *wc, const struct qroce_cqe *cqe)
 		wc->wc_flags |= IB_WC_WITH_VLAN;
 }
 
-/* The device numbers statuses and opcodes as the verbs do. */
+/* The device numbers statuses, and all opcodes but one, as the verbs do. */
 static void qroce_read_cqe(struct ib_wc *wc, const struct qroce_cqe *cqe)
 {
 	struct qroce_hw_qp *qp = (void *)(uintptr_t)le64_to_cpu(cqe->cookie);
@@ -149,7 +146,8 @@ static void qroce_read_cqe(struct ib_wc *wc, const struct qroce_cqe *cqe)
 	*wc = (struct ib_wc){
 		.wr_id = le64_to_cpu(cqe->wr_id),
 		.status = cqe->status,
-		.opcode = cqe->opcode,
+		.opcode = cqe->opcode == QROCE_WC_REGISTER ? IB_WC_REG_MR :
+							     cqe->opcode,
 		.byte_len = le32_to_cpu(cqe->length),
 		.qp = &container_of(qp, struct qroce_qp, hw)->ibqp,
 		.port_num = QROCE_PORT,

@@ -2,7 +2,7 @@
 
 #include <linux/ethtool.h>
 
-#include "qroce.h"
+#include "qroce_compat.h"
 
 static void qroce_get_drvinfo(struct net_device *netdev,
 			      struct ethtool_drvinfo *info)

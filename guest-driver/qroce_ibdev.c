@@ -3,7 +3,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include "qroce_verbs.h"
+#include "qroce_compat.h"
 
 #define QROCE_NAME_PATTERN "qroce%d"
 #define QROCE_CLOCK_KHZ 1000000
@@ -134,13 +134,10 @@ static const struct ib_device_ops qroce_device_ops = {
 	.alloc_xrcd = qroce_alloc_xrcd,
 	.attach_mcast = qroce_attach_mcast,
 	.counter_alloc_stats = qroce_counter_alloc_stats,
-	.counter_bind_qp = qroce_counter_bind_qp,
 	.counter_dealloc = qroce_counter_dealloc,
-	.counter_unbind_qp = qroce_counter_unbind_qp,
 	.counter_update_stats = qroce_counter_update_stats,
 	.create_ah = qroce_create_ah,
 	.create_counters = qroce_create_counters,
-	.create_cq = qroce_create_cq,
 	.create_flow = qroce_create_flow,
 	.create_qp = qroce_create_qp,
 	.create_rwq_ind_table = qroce_create_rwq_ind_table,
@@ -167,7 +164,6 @@ static const struct ib_device_ops qroce_device_ops = {
 	.fill_res_cq_entry = qroce_fill_res_cq_entry,
 	.fill_res_mr_entry = qroce_fill_res_mr_entry,
 	.fill_res_qp_entry = qroce_fill_res_qp_entry,
-	.fill_res_srq_entry = qroce_fill_res_srq_entry,
 	.get_dev_fw_str = qroce_get_dev_fw_str,
 	.get_dma_mr = qroce_get_dma_mr,
 	.get_hw_stats = qroce_get_hw_stats,
@@ -195,11 +191,8 @@ static const struct ib_device_ops qroce_device_ops = {
 	.query_ucontext = qroce_query_ucontext,
 	.read_counters = qroce_read_counters,
 	.reg_dm_mr = qroce_reg_dm_mr,
-	.reg_user_mr = qroce_reg_user_mr,
-	.reg_user_mr_dmabuf = qroce_reg_user_mr_dmabuf,
 	.req_notify_cq = qroce_req_notify_cq,
 	.rereg_user_mr = qroce_rereg_user_mr,
-	.resize_cq = qroce_resize_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_ah, qroce_ah, ibah),
 	INIT_RDMA_OBJ_SIZE(ib_counters, qroce_counters, ibcounters),
@@ -250,6 +243,7 @@ static struct ib_device *qroce_ibdev_alloc(struct qroce_dev *dev)
 	ibdev->driver_def = qroce_uapi_defs;
 	strscpy(ibdev->node_desc, "qroce RDMA NIC", sizeof(ibdev->node_desc));
 	ib_set_device_ops(ibdev, &qroce_device_ops);
+	qroce_set_compat_ops(ibdev);
 	return ibdev;
 }
 

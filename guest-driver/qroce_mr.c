@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Memory regions and windows. */
 
-#include "qroce_verbs.h"
+#include "qroce_compat.h"
 
 /* Hints such as IB_ACCESS_HUGETLB mean nothing to the device. */
 u32 qroce_key_access(int ib_access)
@@ -70,7 +70,8 @@ static int qroce_region_pin(struct qroce_dev *dev, struct qroce_region *region,
 	if (!region->length || region->length > QROCE_MAX_MR_SIZE)
 		return -EINVAL;
 
-	umem = ib_umem_get(dev->ibdev, start, region->length, region->access);
+	umem = ib_umem_get_va(dev->ibdev, start, region->length,
+			      region->access);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 
@@ -128,7 +129,8 @@ struct ib_mr *qroce_get_dma_mr(struct ib_pd *pd, int access)
 }
 
 struct ib_mr *qroce_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
-				u64 iova, int access, struct ib_udata *udata)
+				u64 iova, int access, struct ib_dmah *dmah,
+				struct ib_udata *udata)
 {
 	struct qroce_region region = qroce_new_region(iova, length, access);
 	int err;
@@ -145,6 +147,7 @@ struct ib_mr *qroce_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 
 struct ib_mr *qroce_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length,
 				       u64 iova, int fd, int access,
+				       struct ib_dmah *dmah,
 				       struct uverbs_attr_bundle *attrs)
 {
 	struct qroce_region region = qroce_new_region(iova, length, access);
@@ -202,7 +205,7 @@ static struct ib_mr *qroce_replace_mr(struct ib_mr *old, u64 start, u64 length,
 	struct ib_mr *new;
 	int err;
 
-	new = qroce_reg_user_mr(pd, start, length, iova, access, NULL);
+	new = qroce_reg_user_mr(pd, start, length, iova, access, NULL, NULL);
 	if (IS_ERR(new))
 		return new;
 

@@ -5,10 +5,8 @@
  * chunk that is touched.
  */
 
-#include <rdma/ib_umem_odp.h>
-
 #include "qroce_trace.h"
-#include "qroce_verbs.h"
+#include "qroce_compat.h"
 
 /* Also the most that one fault brings in. */
 #define QROCE_ODP_CHUNK SZ_8M
@@ -50,11 +48,9 @@ static u64 qroce_odp_page(const struct qroce_odp *odp, u64 address)
 	return (address >> shift) - (odp->umem->umem.address >> shift);
 }
 
-static dma_addr_t *qroce_odp_dma(struct ib_umem_odp *umem, u64 address)
+static __le64 *qroce_odp_entry(const struct qroce_odp *odp, u64 address)
 {
-	u64 page = (address - ib_umem_start(umem)) >> umem->page_shift;
-
-	return &umem->dma_list[page];
+	return qroce_map_find(&odp->map, qroce_odp_page(odp, address));
 }
 
 static void qroce_odp_unmap(struct ib_umem_odp *umem, u64 start, u64 end)
@@ -67,11 +63,11 @@ static void qroce_odp_unmap(struct ib_umem_odp *umem, u64 start, u64 end)
 	end = min_t(u64, end, ib_umem_end(umem));
 
 	for (u64 address = start; address < end; address += page_size) {
-		u64 page = qroce_odp_page(odp, address);
+		__le64 *entry = qroce_odp_entry(odp, address);
 
-		if (!*qroce_odp_dma(umem, address))
+		if (!entry || !*entry)
 			continue;
-		WRITE_ONCE(*qroce_map_find(&odp->map, page), 0);
+		WRITE_ONCE(*entry, 0);
 		cleared = true;
 	}
 	if (!cleared)
@@ -134,21 +130,17 @@ static struct ib_umem_odp *qroce_odp_umem_at(struct qroce_odp *odp, u64 address)
 	return child;
 }
 
-static void qroce_odp_set_entry(struct qroce_odp *odp, struct ib_umem_odp *umem,
-				u64 address)
+static int qroce_odp_set_entry(struct qroce_odp *odp, struct ib_umem_odp *umem,
+			       u64 address)
 {
-	__le64 *entry = qroce_map_find(&odp->map, qroce_odp_page(odp, address));
-	dma_addr_t *dma = qroce_odp_dma(umem, address);
+	size_t index = (address - ib_umem_start(umem)) >> umem->page_shift;
+	__le64 *entry = qroce_odp_entry(odp, address);
+	__le64 pte = *entry;
+	int err;
 
-	if (!*dma)
-		return;
-
-	/* A read fault must not hide that the device may have written here. */
-	if (le64_to_cpu(*entry) & QROCE_PTE_WRITABLE)
-		*dma |= ODP_WRITE_ALLOWED_BIT;
-
-	WRITE_ONCE(*entry, qroce_pte(*dma & ODP_DMA_ADDR_MASK,
-				     *dma & ODP_WRITE_ALLOWED_BIT));
+	err = qroce_umem_odp_pte(umem, index, &pte);
+	WRITE_ONCE(*entry, pte);
+	return err;
 }
 
 /* The range lies within one chunk. */
@@ -156,13 +148,13 @@ static int qroce_odp_page_in(struct qroce_odp *odp, u64 address, u64 length,
 			     enum qroce_page_in mode)
 {
 	u64 page_size = BIT_ULL(odp->umem->page_shift);
-	u64 access = ODP_READ_ALLOWED_BIT;
+	u64 access = QROCE_ODP_READ;
 	u64 end = address + length;
 	struct ib_umem_odp *umem;
 	int ret;
 
 	if (mode == QROCE_PAGE_IN_WRITE)
-		access |= ODP_WRITE_ALLOWED_BIT;
+		access = QROCE_ODP_WRITE;
 
 	guard(mutex)(&odp->fault_lock);
 
@@ -181,10 +173,11 @@ static int qroce_odp_page_in(struct qroce_odp *odp, u64 address, u64 length,
 	if (ret < 0)
 		return ret;
 
-	for (address &= ~(page_size - 1); address < end; address += page_size)
-		qroce_odp_set_entry(odp, umem, address);
+	address = round_down(address, page_size);
+	for (ret = 0; address < end && !ret; address += page_size)
+		ret = qroce_odp_set_entry(odp, umem, address);
 	mutex_unlock(&umem->umem_mutex);
-	return 0;
+	return ret;
 }
 
 static bool qroce_odp_contains(const struct qroce_odp *odp, u64 iova,
@@ -402,7 +395,9 @@ static struct ib_umem_odp *qroce_odp_get_umem(struct ib_device *ibdev,
 	if (!region->length || region->length > QROCE_MAX_MR_SIZE)
 		return ERR_PTR(-EINVAL);
 
-	return ib_umem_odp_get(ibdev, start, region->length, region->access,
+	/* With the huge-page hint, newer cores unmap the wrong pages. */
+	return ib_umem_odp_get(ibdev, start, region->length,
+			       region->access & ~IB_ACCESS_HUGETLB,
 			       &qroce_notifier_ops);
 }
 

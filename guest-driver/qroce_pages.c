@@ -2,9 +2,8 @@
 /* The page tables through which the device reaches regions and queues. */
 
 #include <linux/vmalloc.h>
-#include <rdma/iter.h>
 
-#include "qroce.h"
+#include "qroce_compat.h"
 
 #define QROCE_TABLE_ENTRIES BIT(QROCE_TABLE_SHIFT)
 
@@ -288,8 +287,8 @@ static int qroce_buf_pin(struct qroce_dev *dev, struct qroce_buf *buf,
 	if (!PAGE_ALIGNED(address))
 		return -EINVAL;
 
-	umem = ib_umem_get(dev->ibdev, address, qroce_queue_size(geometry),
-			   IB_ACCESS_LOCAL_WRITE);
+	umem = ib_umem_get_va(dev->ibdev, address, qroce_queue_size(geometry),
+			      IB_ACCESS_LOCAL_WRITE);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* Queue pairs: creation, attributes and multicast groups. */
 
-#include "qroce_verbs.h"
+#include "qroce_compat.h"
 
 /* The attributes that the device holds. It numbers them as the verbs do. */
 #define QROCE_DEVICE_ATTRS                                              \
@@ -287,7 +287,7 @@ int qroce_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	/* A drain must not fail. With the device halted, the driver flushes. */
 	qroce_fail(qp->hw.dev, QROCE_CMD_MODIFY_QP, err);
 	WRITE_ONCE(qp->state, IB_QPS_ERR);
-	if (ibqp->srq && !completion_done(&ibqp->srq_completion))
+	if (ibqp->srq && !qroce_saw_last_wqe(ibqp))
 		qroce_qp_event(&qp->hw, IB_EVENT_QP_LAST_WQE_REACHED);
 	return 0;
 }
@@ -328,7 +328,7 @@ int qroce_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	qroce_av_to_attr(&cmd.av, &attr->ah_attr);
 
 	*init = (struct ib_qp_init_attr){
-		.event_handler = ibqp->registered_event_handler,
+		.event_handler = qroce_client_event_handler(ibqp),
 		.qp_context = ibqp->qp_context,
 		.send_cq = ibqp->send_cq,
 		.recv_cq = ibqp->recv_cq,

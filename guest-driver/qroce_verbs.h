@@ -182,8 +182,9 @@ int qroce_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats,
 		       u32 port, int index);
 struct rdma_hw_stats *qroce_counter_alloc_stats(struct rdma_counter *counter);
 int qroce_counter_update_stats(struct rdma_counter *counter);
-int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp);
-int qroce_counter_unbind_qp(struct ib_qp *ibqp);
+int qroce_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp,
+			  u32 port);
+int qroce_counter_unbind_qp(struct ib_qp *ibqp, u32 port);
 int qroce_counter_dealloc(struct rdma_counter *counter);
 
 /* qroce_pma.c */
@@ -213,7 +214,8 @@ int qroce_destroy_ah(struct ib_ah *ibah, u32 flags);
 /* qroce_cq.c */
 int qroce_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		    struct uverbs_attr_bundle *attrs);
-int qroce_resize_cq(struct ib_cq *ibcq, int entries, struct ib_udata *udata);
+int qroce_resize_user_cq(struct ib_cq *ibcq, unsigned int entries,
+			 struct ib_udata *udata);
 int qroce_modify_cq(struct ib_cq *ibcq, u16 count, u16 usecs);
 int qroce_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int qroce_poll_cq(struct ib_cq *ibcq, int num_entries, struct ib_wc *wc);
@@ -255,12 +257,15 @@ void qroce_flush_remove_qp(struct qroce_qp *qp);
 int qroce_flush_poll(struct qroce_cq *cq, int room, struct ib_wc *wc);
 
 /* qroce_mr.c */
+struct ib_dmah;
 u32 qroce_key_access(int ib_access);
 struct ib_mr *qroce_get_dma_mr(struct ib_pd *pd, int access);
 struct ib_mr *qroce_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
-				u64 iova, int access, struct ib_udata *udata);
+				u64 iova, int access, struct ib_dmah *dmah,
+				struct ib_udata *udata);
 struct ib_mr *qroce_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length,
 				       u64 iova, int fd, int access,
+				       struct ib_dmah *dmah,
 				       struct uverbs_attr_bundle *attrs);
 struct ib_mr *qroce_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm,
 			      struct ib_dm_mr_attr *attr,

@@ -67,9 +67,9 @@ struct qroce_ring {
 
 /* Geometry. The caller has checked the arguments against the limits. */
 
-static inline __u32 qroce_power_of_two(__u32 at_least)
+static inline __u32 qroce_power_of_two(__u32 least)
 {
-	return at_least <= 1 ? 1 : 2U << (31 - __builtin_clz(at_least - 1));
+	return least <= 1 ? 1 : 2U << (31 - __builtin_clz(least - 1));
 }
 
 static inline __u32 qroce_smaller(__u32 a, __u32 b)
