@@ -24,7 +24,8 @@ static inline const struct qroce_cqe *qroce_first_cqe(struct qroce_cq *cq)
 
 	if (cqe || !cq->poll_register)
 		return cqe;
-	mmio_read32_le(cq->poll_register);
+	while (le32toh(mmio_read32_le(cq->poll_register)) == QROCE_POLL_AGAIN)
+		;
 	/* Nothing else stops the compiler from looking before that read. */
 	atomic_signal_fence(memory_order_seq_cst);
 	return qroce_cq_peek(&cq->queue.ring);

@@ -261,7 +261,8 @@ bool qroce_sched_run(QroceEngine *e);
 /* wakeup.c */
 
 /* Runs for a guest that has found a CQ empty. */
-void qroce_run_for_poll(QroceEngine *e);
+/* Returns true if the guest should poll again before it looks at its CQ. */
+bool qroce_run_for_poll(QroceEngine *e);
 /* Runs for a guest that has written a register, or armed a CQ. */
 void qroce_run_for_guest(QroceEngine *e);
 void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp);

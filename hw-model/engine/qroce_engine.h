@@ -57,6 +57,8 @@ typedef struct QroceHostOps {
     void (*log)(void *opaque, const char *message);
     /* True while no vCPU has work, so that spinning starves none of them. */
     bool (*guest_idle)(void *opaque);
+    /* The calling vCPU only waits: let threads that have work run first. */
+    void (*yield)(void *opaque);
     /* With QROCE_OBSERVE_FRAMES. @note is "", or what befell the frame. */
     void (*frame)(void *opaque, const uint8_t *data, size_t len, bool sent,
                   const char *note);

@@ -79,6 +79,8 @@ typedef struct QroceLinkOps {
 /* The first member of each kind of link. */
 struct QroceLink {
     const QroceLinkOps *ops;
+    /* Frames come only from another thread, so a poll cannot take them. */
+    bool pushes;
     /* If the engine sets it, receive() calls it when a MAC has a new owner. */
     void (*mac_moved)(void *engine);
     void *engine;

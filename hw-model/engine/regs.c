@@ -125,8 +125,9 @@ uint64_t qroce_engine_doorbell_read(QroceEngine *e, uint64_t offset,
     offset %= QROCE_DOORBELL_PAGE;
     if (offset == QROCE_DB_POLL) {
         e->now = now;
-        qroce_run_for_poll(e);
-    } else if (offset - QROCE_DB_CLOCK < sizeof(now)) {
+        return qroce_run_for_poll(e) ? QROCE_POLL_AGAIN : 0;
+    }
+    if (offset - QROCE_DB_CLOCK < sizeof(now)) {
         return read_wide(now, offset, size);
     }
     return 0;

@@ -417,7 +417,14 @@ typedef struct QroceWakeups {
     uint32_t stream_qpn;
     unsigned stream_doorbells;
     bool batching;
-    bool completed; /* something, in this call */
+    /* Polls have come without a pause, and found nothing, since then. */
+    int64_t spinning_since;
+    int64_t last_poll;
+    /* The guest posts a WRITE, polls for it, then watches memory for one. */
+    bool watches_memory;
+    bool wrote;
+    int64_t write_due; /* until when a WRITE would be the answer */
+    bool completed;    /* something, in this call */
     bool run_again;
 } QroceWakeups;
 

@@ -9,12 +9,17 @@
  * the lease, unless the guest has been posting without a pause. If it streams
  * small requests to one QP, it may also ring for only some of them. A guest
  * that leaves work waiting until the lease lapses, as one that spins on memory
- * does, loses both benefits for a while.
+ * does, loses both benefits for a while. If it spins for the WRITE that answers
+ * its own, it is kept polling until that has come.
+ *
+ * A guest whose polls find nothing gives way to the host's other threads.
  */
 #include "engine.h"
 
 #define LEASE (1 * QROCE_MS)
 #define LINGER (50 * QROCE_US)
+#define SPIN (10 * QROCE_US)
+#define ANSWER_TIME (50 * QROCE_US)
 #define BUSY_DOORBELLS 32
 #define STREAM_DOORBELLS 4
 #define BATCH_MASK 15
@@ -81,8 +86,57 @@ void qroce_run_for_guest(QroceEngine *e)
     ask_for_wakeups(e);
 }
 
-void qroce_run_for_poll(QroceEngine *e)
+static bool link_pushes(const QroceEngine *e)
 {
+    return e->config.link && e->config.link->pushes;
+}
+
+static void give_way(QroceEngine *e, bool found_work)
+{
+    QroceWakeups *wakeups = &e->wakeups;
+
+    /* A guest that computes between its polls needs its core. */
+    if (found_work || e->now - wakeups->last_poll > SPIN) {
+        wakeups->spinning_since = e->now;
+    } else if (e->now - wakeups->spinning_since >= SPIN || link_pushes(e)) {
+        wakeups->spinning_since = e->now;
+        e->ops.yield(e->opaque);
+    }
+    wakeups->last_poll = e->now;
+}
+
+/* Returns true while the guest is to be kept polling for a WRITE. */
+static bool await_write(QroceEngine *e, bool arrived)
+{
+    QroceWakeups *wakeups = &e->wakeups;
+    bool kept = wakeups->watches_memory && wakeups->write_due;
+
+    if (arrived || (wakeups->write_due && wakeups->write_due <= e->now)) {
+        wakeups->watches_memory &= arrived || !kept;
+        wakeups->completed |= kept;
+        wakeups->wrote = false;
+        wakeups->write_due = 0;
+    } else if (wakeups->wrote && wakeups->completed) {
+        wakeups->wrote = false;
+        wakeups->write_due = e->now + ANSWER_TIME;
+    }
+    kept = wakeups->watches_memory && wakeups->write_due;
+    wakeups->completed &= !kept;
+    return kept;
+}
+
+static uint64_t frames_moved(const QroceEngine *e)
+{
+    return e->counters[QROCE_COUNTER_RX_PACKETS] +
+           e->counters[QROCE_COUNTER_TX_PACKETS];
+}
+
+bool qroce_run_for_poll(QroceEngine *e)
+{
+    uint64_t writes = e->counters[QROCE_COUNTER_RX_WRITES];
+    uint64_t frames = frames_moved(e);
+    bool again;
+
     if (e->config.poll) {
         e->wakeups.lease_until = e->now + LEASE;
     }
@@ -90,7 +144,11 @@ void qroce_run_for_poll(QroceEngine *e)
     if (e->config.strict) {
         qroce_strict_release(e);
     }
-    qroce_run_for_guest(e);
+    run(e);
+    give_way(e, e->wakeups.completed || frames != frames_moved(e));
+    again = await_write(e, writes != e->counters[QROCE_COUNTER_RX_WRITES]);
+    ask_for_wakeups(e);
+    return again;
 }
 
 /* Returns true if the guest posts without a pause, and so has the lease. */
@@ -126,6 +184,9 @@ void qroce_run_for_doorbell(QroceEngine *e, QroceQp *qp)
     }
     qroce_sched_wake(e, qp);
     qroce_run_for_guest(e);
+    wakeups->write_due = 0;
+    wakeups->wrote = qp->req.started != started &&
+                     qp->req.source.wqe.header.opcode == QROCE_WR_WRITE;
     if (!busy || wakeups->stream_qpn != qp->number ||
         qp->req.next_psn - psn > qp->req.started - started) {
         wakeups->stream_qpn = qp->number;
@@ -155,13 +216,19 @@ void qroce_engine_run(QroceEngine *e, int64_t now)
     uint64_t packets = e->counters[QROCE_COUNTER_RX_ROCE_PACKETS];
     uint64_t writes = e->counters[QROCE_COUNTER_RX_WRITES];
     bool lapsed = wakeups->lease_until && wakeups->lease_until <= now;
-    bool left_posts;
+    bool left_posts, written;
 
     e->now = now;
     left_posts = wakeups->batching && end_batch(e);
     run(e);
+    written = writes != e->counters[QROCE_COUNTER_RX_WRITES];
+    if (written && wakeups->write_due) {
+        /* The wake-up has had its own share of the time. */
+        wakeups->watches_memory = now < wakeups->write_due + ANSWER_TIME;
+        wakeups->write_due = 0;
+    }
     if (lapsed) {
-        if (left_posts || writes != e->counters[QROCE_COUNTER_RX_WRITES]) {
+        if (left_posts || written) {
             distrust(wakeups, now);
         }
         qroce_lease_end(e);

@@ -77,6 +77,9 @@ enum qroce_doorbell {
 	QROCE_DB_CLOCK = 0x10,
 };
 
+/* From QROCE_DB_POLL: more is about to arrive, so it pays to read again. */
+#define QROCE_POLL_AGAIN 1
+
 enum qroce_event_type {
 	/* The handle is a CQ. Only this one goes to the CQ's own queue. */
 	QROCE_EVENT_COMPLETION,

@@ -160,7 +160,7 @@ static void create_nic(Notifier *notifier, void *data)
 void qroce_netdev_init(QroceNetdev *n, DeviceState *dev,
                        const QroceNetdevOps *ops)
 {
-    n->link.ops = &netdev_link_ops;
+    n->link = (QroceLink){ .ops = &netdev_link_ops, .pushes = true };
     n->dev = dev;
     n->ops = ops;
     if (n->conf.peers.queues) {

@@ -2,6 +2,7 @@
 /* The qroce PCI function: it connects the engine to QEMU, under the BQL. */
 #include "qemu/osdep.h"
 #include "crypto/random.h"
+#include "hw/core/cpu.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
 #include "net/eth.h"
@@ -125,6 +126,7 @@ static void qroce_run(void *opaque)
 {
     QroceState *s = opaque;
 
+    trace_qroce_run(s);
     if (qroce_enter(s)) {
         qroce_engine_run(s->engine, qroce_now());
         qroce_leave(s);
@@ -238,6 +240,21 @@ static void qroce_step(void *opaque, const QroceTrace *step)
     qroce_debug_step(&s->debug, step);
 }
 
+static void qroce_yield_vcpu(CPUState *cpu, run_on_cpu_data unused)
+{
+    bql_unlock();
+    g_thread_yield();
+    bql_lock();
+}
+
+/* Not within the access: that would keep the BQL, or lose other accesses. */
+static void qroce_yield(void *opaque)
+{
+    if (current_cpu) {
+        async_run_on_cpu(current_cpu, qroce_yield_vcpu, RUN_ON_CPU_NULL);
+    }
+}
+
 static const QroceHostOps qroce_host_ops = {
     .map = qroce_map,
     .written = qroce_written,
@@ -247,6 +264,7 @@ static const QroceHostOps qroce_host_ops = {
     .guest_idle = qroce_guest_idle,
     .frame = qroce_frame,
     .trace = qroce_step,
+    .yield = qroce_yield,
 };
 
 static void qroce_watch(void *opaque, int fd, QroceFabricHandler *handler,
@@ -356,8 +374,6 @@ static bool qroce_check_properties(QroceState *s, Error **errp)
         error_setg(errp, "'fabric' needs the name of a folder");
     } else if (conf->peers.queues > 1) {
         error_setg(errp, "'netdev' needs a back end with one queue");
-    } else if (conf->peers.queues && s->poll == ON_OFF_AUTO_ON) {
-        error_setg(errp, "'poll=on' cannot be used with 'netdev'");
     } else if (is_multicast_ether_addr(conf->macaddr.a) ||
                !memcmp(&conf->macaddr, &(MACAddr){}, sizeof(MACAddr))) {
         error_setg(errp, "'mac' needs a unicast address that is not zero");
@@ -434,7 +450,7 @@ static void qroce_create_engine(QroceState *s)
 {
     QroceConfig config = {
         /* Under KVM, the exit that a poll takes costs more than it saves. */
-        .poll = s->poll == ON_OFF_AUTO_AUTO ? s->fabric && tcg_enabled() :
+        .poll = s->poll == ON_OFF_AUTO_AUTO ? tcg_enabled() :
                                               s->poll == ON_OFF_AUTO_ON,
         .mac_generated = !memcmp(&s->netdev.conf.macaddr, &s->generated_mac,
                                  sizeof(MACAddr)),

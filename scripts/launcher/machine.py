@@ -96,8 +96,9 @@ def command(
     if spec.strict:
         options += [("-global", "qroce.strict=on")]
     if accelerator == "tcg":
-        # With no kernel to take the kick, this raises rxe's message rate.
-        options += [("-global", "virtio-net-pci.ioeventfd=off")]
+        # No kernel takes the kick, and each one is a descriptor more to poll.
+        for kind in ("net", "blk", "9p", "serial"):
+            options += [("-global", f"virtio-{kind}-pci.ioeventfd=off")]
     words = [word for option in options for word in option]
     return [str(system.qemu), "-nodefaults", "-no-user-config", "-no-reboot", *words]
 

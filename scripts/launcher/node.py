@@ -2,6 +2,7 @@
 """One running virtual machine, and the jobs on it."""
 
 import fcntl
+import os
 import selectors
 import socket
 import subprocess
@@ -92,7 +93,8 @@ class Node:
                 stdout=log,
                 stderr=log,
                 pass_fds=[end.fileno() for end in inherited],
-                start_new_session=True,
+                # In one session, a node that yields its core gives it to another.
+                preexec_fn=os.setpgrp,
             )
         finally:
             for end in theirs if network.kept else inherited:

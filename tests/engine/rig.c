@@ -36,6 +36,11 @@ static bool guest_idle(void *opaque)
     return false;
 }
 
+static void yield(void *opaque)
+{
+    ((Node *)opaque)->yields++;
+}
+
 static void note_frame(void *opaque, const uint8_t *data, size_t len, bool sent,
                        const char *note)
 {
@@ -55,6 +60,7 @@ static const QroceHostOps host_ops = {
     .interrupt = interrupt,
     .log = log_line,
     .guest_idle = guest_idle,
+    .yield = yield,
     .frame = note_frame,
     .trace = note_step,
 };
@@ -117,9 +123,10 @@ void ring(Node *node, unsigned context, unsigned doorbell, uint32_t value)
                                 4, cable.now);
 }
 
-void poll_device(Node *node)
+bool poll_device(Node *node)
 {
-    qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4, cable.now);
+    return qroce_engine_doorbell_read(node->engine, QROCE_DB_POLL, 4,
+                                      cable.now) == QROCE_POLL_AGAIN;
 }
 
 uint64_t counter(Node *node, enum qroce_counter id)

@@ -39,6 +39,7 @@ typedef struct Node {
     struct qroce_cmd reply;
     Eq eqs[COMPLETION_EQ + 1];
     unsigned interrupts[QROCE_NUM_EQS];
+    unsigned yields;
     char *last_log;
     /* Every line so far; what befell each frame; each QroceTrace. */
     GString *log;
@@ -73,7 +74,8 @@ uint32_t reg_read(Node *node, uint64_t offset);
 void reg_write(Node *node, uint64_t offset, uint32_t value);
 void ring(Node *node, unsigned context, unsigned doorbell, uint32_t value);
 /* Says that a CQ was found empty. */
-void poll_device(Node *node);
+/* Returns true if the device asks to be polled again. */
+bool poll_device(Node *node);
 uint64_t counter(Node *node, enum qroce_counter id);
 #define COUNT(node, name) counter(node, QROCE_COUNTER_##name)
 void expect_log(const Node *node, const char *part);

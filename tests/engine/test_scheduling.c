@@ -70,6 +70,74 @@ static void test_after_stall(void)
     g_assert_cmpuint(COUNT(server.node, RX_WRITES), ==, senders);
 }
 
+static unsigned yields_in_polls(unsigned count, int64_t pause)
+{
+    unsigned before = server.node->yields;
+
+    while (count--) {
+        run_for(pause);
+        poll_device(server.node);
+    }
+    return server.node->yields - before;
+}
+
+static void test_spinning_gives_way(void)
+{
+    pair_init(QP(RC));
+    g_assert_cmpuint(yields_in_polls(100, 100 * US), ==, 0);
+    g_assert_cmpuint(yields_in_polls(100, US), ==, 10);
+    server.node->plug->link.pushes = true;
+    g_assert_cmpuint(yields_in_polls(100, US), ==, 100);
+}
+
+/* Returns what the poll that brought the completion said. */
+static bool write_and_poll(void)
+{
+    struct qroce_cqe cqe;
+    bool again;
+
+    poll_device(client.node);
+    post(WR(WRITE), 8);
+    do {
+        run_for(US);
+        again = poll_device(client.node);
+    } while (!cq_poll(client.cq, &cqe));
+    return again;
+}
+
+static void write_back(void)
+{
+    Wr wr = request(WR(WRITE), 0);
+
+    wr.wqe.flags = 0;
+    post_send(server.qp, &wr);
+    run_for(2 * LATENCY);
+}
+
+static void test_write_answers_write(void)
+{
+    int64_t start;
+
+    pair_init(QP(RC));
+    g_assert_false(write_and_poll());
+    write_back();
+    g_assert_cmpuint(COUNT(client.node, RX_WRITES), ==, 1);
+
+    g_assert_true(write_and_poll());
+    write_back();
+    g_assert_false(poll_device(client.node));
+    g_assert_cmpuint(COUNT(client.node, RX_WRITES), ==, 2);
+    g_assert_true(client.node->plug->wants_wakeups);
+
+    /* With no answer, it is let go soon, and is not kept the next time. */
+    g_assert_true(write_and_poll());
+    for (start = cable.now; poll_device(client.node); run_for(US)) {
+        g_assert_cmpint(cable.now - start, <, 100 * US);
+    }
+    g_assert_true(client.node->plug->wants_wakeups);
+    g_assert_false(write_and_poll());
+}
+
 static void test_poll_then_stop(void)
 {
     pair_init(QP(RC));
@@ -134,6 +202,8 @@ int main(int argc, char **argv)
     add_test("/scheduling/poll-then-stop", test_poll_then_stop);
     add_test("/scheduling/poll-then-arm", test_poll_then_arm);
     add_test("/scheduling/stream-then-stop", test_stream_then_stop);
+    add_test("/scheduling/spinning-gives-way", test_spinning_gives_way);
+    add_test("/scheduling/write-answers-write", test_write_answers_write);
     add_test("/scheduling/idle", test_idle);
     return g_test_run();
 }
