@@ -9,6 +9,7 @@ add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow',
 
 if get_option('guest_tests')
   subdir('tests/verbs')
+  subdir('tests/speed')
 else
   subdir('hw-model')
   libraries = [dependency('glib-2.0'), dependency('libisal')]

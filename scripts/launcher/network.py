@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The link between a lab's nodes, and each node's network device."""
 
+import io
 import socket
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from . import taps
 from .machine import escape
 from .spec import LabSpec
 
@@ -14,15 +17,21 @@ DEVICE_ID = "qroce0"
 QROCE = f"qroce,id={DEVICE_ID}"
 SOCKET_BUFFER_BYTES = 4 << 20
 VIRTIO_NET = "virtio-net-pci,romfile=,host_mtu=9000,rx_queue_size=1024"
+# QEMU's back end for each link, up to the number of its descriptor.
+INHERITED_BACK_ENDS = {
+    "dgram": "dgram,local.type=fd,local.str",
+    "stream": "stream,server=off,addr.type=fd,addr.str",
+    "tap": "tap,fd",
+}
 
 
 @dataclass(frozen=True)
 class Attachment:
-    """A node's QEMU arguments, and the socket that it is to inherit."""
+    """A node's QEMU arguments, and the file that it is to inherit."""
 
     arguments: list[str]
-    inherited: socket.socket | None = None
-    # Whether a QEMU to which the node moves will need that socket too.
+    inherited: socket.socket | io.FileIO | None = None
+    # Whether a QEMU to which the node moves will need that file too.
     kept: bool = False
 
 
@@ -35,22 +44,34 @@ def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="qroce-"))
         device = f"{QROCE},fabric={escape(folder)}"
         return [Attachment(["-device", device]) for _ in nodes]
-    if spec.link != "dgram":
+    if spec.link not in INHERITED_BACK_ENDS:
         return [Attachment(_on_netdev(spec, node, spec.link)) for node in nodes]
 
+    movable = spec.sharing != "live"
+    back_end = INHERITED_BACK_ENDS[spec.link]
+    return [
+        Attachment(_on_netdev(spec, node, f"{back_end}={end.fileno()}"), end, movable)
+        for node, end in zip(nodes, _open_ends(spec, cleanup))
+    ]
+
+
+def _open_ends(
+    spec: LabSpec, cleanup: ExitStack
+) -> Sequence[socket.socket | io.FileIO]:
+    count = len(spec.rdma)
+    if spec.link == "tap":
+        fds = cleanup.enter_context(taps.wired(count, spec.wiring or taps.BRIDGE))
+        return [cleanup.enter_context(io.FileIO(fd)) for fd in fds]
+
     # Unlike UDP, a socket pair needs no port and holds a fast sender back.
-    ends = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
-    attachments = []
-    for node, end in enumerate(ends):
-        if node not in nodes:
-            end.close()
-            continue
+    kind = socket.SOCK_DGRAM if spec.link == "dgram" else socket.SOCK_STREAM
+    ends = socket.socketpair(socket.AF_UNIX, kind)
+    for end in ends:
         cleanup.enter_context(end)
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER_BYTES)
-        netdev = f"dgram,local.type=fd,local.str={end.fileno()}"
-        movable = spec.sharing != "live"
-        attachments.append(Attachment(_on_netdev(spec, node, netdev), end, movable))
-    return attachments
+    if count == 1:
+        ends[1].close()
+    return ends
 
 
 def _on_netdev(spec: LabSpec, node: int, netdev: str) -> list[str]:

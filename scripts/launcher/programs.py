@@ -10,6 +10,7 @@ from .buildroot import build_root, lint_root
 
 MESON_OPTIONS = {
     "host": ("-Db_sanitize=address,undefined",),
+    "speed": (),
     "guest": ("-Dguest_tests=true",),
     "coverage": ("-Db_coverage=true", "-Dbuildtype=debug"),
     "fuzz": (f"--native-file={sources.CHECKOUT}/tests/fuzz/clang.ini",),

@@ -9,7 +9,7 @@ from . import versions
 from .errors import LauncherError
 
 RDMA_KINDS = ("qroce", "rxe")
-LINKS = ("fabric", "dgram")
+LINKS = ("fabric", "dgram", "stream", "tap")
 SHARINGS = ("live", "copy", "none")
 MAX_NODES = 254
 MAX_CPUS = 64
@@ -29,6 +29,8 @@ class LabSpec:
     rdma: tuple[str, ...] = ("qroce",)
     # One of LINKS, "none", or any other back end as QEMU's -netdev takes it.
     link: str = "fabric"
+    # For "tap", a script that joins the taps in place of the usual bridge.
+    wiring: str = ""
     packages: tuple[str, ...] = ()
     memory_mib: int = DEFAULT_MEMORY_MIB
     cpus: int = 1
@@ -43,11 +45,16 @@ class LabSpec:
 
     def __post_init__(self) -> None:
         if self.link == "fabric" and "rxe" in self.rdma:
-            raise LauncherError("--rdma rxe needs --link dgram, not fabric")
-        if self.link == "dgram" and len(self.rdma) > 2:
             raise LauncherError(
-                "--link dgram, which --rdma rxe implies, joins two nodes, "
-                f"not {len(self.rdma)}"
+                "--rdma rxe needs --link dgram, stream or tap, not fabric"
+            )
+        if self.link == "stream" and self.sharing != "live":
+            # A new QEMU would join the stream in the middle of a frame.
+            raise LauncherError("--link stream cannot be used in a lab that can move")
+        if self.link in ("dgram", "stream") and len(self.rdma) > 2:
+            raise LauncherError(
+                f"--link {self.link} joins two nodes, not {len(self.rdma)}; "
+                "with rxe, --link tap joins any number"
             )
 
 

@@ -20,3 +20,8 @@ foreach name : ['random', 'requester', 'responder', 'frames', 'errors',
        env: {'G_TEST_SRCDIR': meson.current_source_dir()},
        args: ['--tap'], protocol: 'tap', suite: 'engine', timeout: 300)
 endforeach
+
+benchmark('engine',
+          executable('engine-bench', 'bench.c', link_with: rig,
+                     dependencies: rig_needs),
+          timeout: 120)

@@ -3,13 +3,14 @@
 
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import pytest
 
 from launcher import lab as labs
 from launcher import programs
+from launcher.errors import LauncherError
 from launcher.spec import LabSpec
 
 pytest.register_assert_rewrite(
@@ -30,7 +31,17 @@ def pytest_runtest_makereport(item):
     if report.failed:
         item.stash[FAILED] = True
         for lab in item.stash.get(USED, []):
-            report.sections += [(n.name, n.last_words()) for n in lab.nodes]
+            report.sections += [(n.name, post_mortem(n)) for n in lab.nodes]
+
+
+def post_mortem(node):
+    """The console and, to tell a hung guest from an idle one, its vCPU."""
+    words = node.last_words()
+    with suppress(LauncherError):
+        for command in ("info registers", "info lapic", "info irq"):
+            text = node.qmp("human-monitor-command", **{"command-line": command})
+            words += "\n" + "\n".join(text.splitlines()[:24])
+    return words
 
 
 class Pool:
@@ -127,7 +138,7 @@ def verbs_programs(share):
     folder = share / "verbs"
     folder.mkdir()
     with programs.built("guest") as build:
-        for path in (build / "tests/verbs").iterdir():
+        for path in (build / "tests").glob("*/*"):
             if path.is_file() and os.access(path, os.X_OK):
                 shutil.copy(path, folder)
     return folder

@@ -4,7 +4,8 @@
 import re
 from dataclasses import dataclass
 
-from launcher import perftest, spec
+from launcher import spec
+from launcher.speed import perftest
 from support import client_server
 
 

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from faulty import PAIRS, check_data_survives, hits, injected, run_case
-from launcher import device, perftest, queries
+from launcher import device, queries
+from launcher.speed import perftest
 from support import ALONE, FABRIC, TIMEOUT, client_server, run
 
 # Each case of tests/verbs/provoke-faults.c, and the device's explanation.

@@ -8,8 +8,9 @@ import time
 
 import pytest
 
-from launcher import perftest, programs
+from launcher import programs
 from launcher.buildroot import build_root, inside
+from launcher.speed import perftest
 from support import ALONE, DGRAM, FABRIC, TIMEOUT, WITH_RXE, client_server, run
 
 PROGRAM = "verbs-tests"

@@ -43,7 +43,7 @@ def test_command_keeps_its_own_options(separator):
         ("run --nodes 3 --rdma qroce,rxe -- true", "--rdma lists 2 devices"),
         ("run --rdma rxe --link fabric -- true", "needs --link dgram"),
         ("run --nodes 3 --link dgram -- true", "two nodes, not 3"),
-        ("run --link tap -- true", "--link: invalid choice: 'tap'"),
+        ("run --link radio -- true", "--link: invalid choice: 'radio'"),
         ("run --package a;b -- true", "--package: 'a;b'"),
         ("run --package=-x -- true", "--package: '-x'"),
         ("run --timeout 0 -- true", "--timeout: '0'"),

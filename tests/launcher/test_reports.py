@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Figures and counts are read correctly from other programs' output."""
 
+import json
+
 import pytest
 
-from launcher import agent, perftest
-from launcher.commands import bench
+from launcher import agent
 from launcher.commands.test import tally
 from launcher.errors import LauncherError
+from launcher.speed import goals, perftest, probe, results
 
 LATENCY = """\
  Mtu             : 4096[B]
@@ -19,22 +21,31 @@ BANDWIDTH = """\
 """
 
 
+def parse(output, metric):
+    return perftest.probe("perftest", metric).parse(output)
+
+
 def test_perftest_columns():
-    assert perftest.parse(LATENCY, perftest.LATENCY) == 235.07
-    assert perftest.parse(BANDWIDTH, perftest.BANDWIDTH) == 96.22
-    assert perftest.parse(BANDWIDTH, perftest.RATE) == 0.00154
+    assert parse(LATENCY, probe.LATENCY) == 235.07
+    assert parse(BANDWIDTH, probe.BANDWIDTH) == 96.22
+    assert parse(BANDWIDTH, probe.RATE) == 0.00154
 
 
 @pytest.mark.parametrize("output", ("", BANDWIDTH.replace("96.22", "0.00")))
 def test_missing_figure_is_an_error(output):
     with pytest.raises(LauncherError, match="no bandwidth"):
-        perftest.parse(output, perftest.BANDWIDTH)
+        parse(output, probe.BANDWIDTH)
 
 
-def test_ratio_is_above_one_when_qroce_is_better():
-    latency, bandwidth, _ = perftest.HEADLINES
-    assert bench.row(latency, 2.5, 250).split()[-3:] == ["2.50", "250", "100x"]
-    assert bench.row(bandwidth, 9000, 90).split()[-3:] == ["9000", "90.0", "100x"]
+def test_ratio_is_above_one_when_qroce_is_better(tmp_path):
+    latency = results.Result("here", goals.HEADLINES[0], [2, 2.5, 3], [250])
+    bandwidth = results.Result("here", goals.HEADLINES[1], [9000], [90])
+    assert latency.row().split()[6:] == "2.50 ±20% 250 ± 0% rxe 100x 100x".split()
+    assert bandwidth.row().split()[-3:] == ["100x", "150x", "missed"]
+
+    results.write_json([latency], "tcg", tmp_path / "json")
+    (row,) = json.loads((tmp_path / "json").read_text())["results"]
+    assert (row["qroce"], row["other"], row["ratio"]) == ([2, 2.5, 3], [250], 100)
 
 
 def test_tally(tmp_path):

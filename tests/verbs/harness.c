@@ -52,6 +52,11 @@ static int variable(const char *name)
     return g_ascii_strtoll(MUST(g_getenv(name)), NULL, 10);
 }
 
+int node_count(void)
+{
+    return variable("QROCE_NODES");
+}
+
 int node_number(void)
 {
     return variable("QROCE_NODE") + 1;
@@ -190,13 +195,15 @@ static void finish_side(pid_t child, int log)
     int status = wait_status(child);
     g_autoptr(GMappedFile) text = NULL;
 
-    if (status) {
+    if (status || g_test_verbose()) {
         text = MUST(g_mapped_file_new_from_fd(log, false, NULL));
         g_test_message("%.*s", (int)g_mapped_file_get_length(text),
                        g_mapped_file_get_contents(text) ?: "");
+        assert_ok(ftruncate(log, 0));
+    }
+    if (status) {
         g_test_message("wait status %#x", status);
         g_test_fail();
-        assert_ok(ftruncate(log, 0));
     }
 }
 
@@ -211,7 +218,7 @@ static void run_case(const void *data)
     if (g_str_has_prefix(c->path, "/local") ||
         g_str_has_prefix(c->path, "/final")) {
         finish_side(start_side(c, BOTH, -1, -1, log), log);
-    } else if (variable("QROCE_NODES") > 1) {
+    } else if (node_count() > 1) {
         finish_side(start_side(c, node_number() == 1 ? REQUESTER : RESPONDER,
                                connect_nodes(), -1, log),
                     log);

@@ -50,6 +50,7 @@ bool is_requester(void);
 bool is_responder(void);
 /* From 1, as in its addresses. */
 int node_number(void);
+int node_count(void);
 
 /* Swaps values with the other side. A single process gets its own back. */
 void exchange(const void *mine, void *theirs, size_t size);

@@ -3,6 +3,7 @@ harness = declare_dependency(
   compile_args: ['-Wno-missing-field-initializers'],
   dependencies: [dependency('glib-2.0'), dependency('libibverbs')],
   include_directories: include_directories(
+    '.',
     '../../guest-driver',
     '../../hw-model/include',
   ),

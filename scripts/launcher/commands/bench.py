@@ -1,17 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""measure qroce beside the kernel's rxe, with stock perftest"""
+"""measure qroce beside the kernel's rxe, in one run"""
 
 import argparse
-import statistics
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from .. import perftest
+from .. import lab, machine, programs
+from ..buildroot import build_root, inside
+from ..errors import LauncherError
 from ..progress import say
+from ..spec import LabSpec
+from ..speed import goals, results
+from ..speed.goals import Goal
+from ..speed.probe import Probe
+from ..speed.setting import Setting
 from . import options as shared
-
-ROW = "{:<22}{:<24}{:>10}{:>10}{:>9}"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--quick", action="store_true", help="run only the three headline benchmarks"
+    )
+    which.add_argument(
+        "--all", action="store_true", help="run every benchmark, and write JSON"
+    )
+    which.add_argument(
+        "--only",
+        action="append",
+        metavar="TEXT",
+        help="run those of --all whose name or heading has this text; repeatable",
+    )
     shared.add_link(parser)
     parser.add_argument(
         "--repeats",
@@ -21,38 +43,87 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="report the median of N runs (default: %(default)s)",
     )
     parser.add_argument(
-        "--quick", action="store_true", help="run only the first three benchmarks"
+        "--json",
+        type=Path,
+        metavar="FILE",
+        help="write every run's figure here (default with --all: bench.json)",
+    )
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw bandwidth and latency against size, as SVG",
     )
 
 
 def execute(options: argparse.Namespace) -> int:
-    link = options.link or "fabric"
-    with (
-        perftest.start_pair("qroce", link) as qroce,
-        perftest.start_pair("rxe", "dgram") as rxe,
-    ):
-        say(
-            f"qroce on {link}, rxe on virtio-net, both under "
-            f"{qroce.accelerator.upper()}; median of {options.repeats}"
-        )
-        print(ROW.format("benchmark", "measure", "qroce", "rxe", "ratio"), flush=True)
-        for benchmark in perftest.HEADLINES if options.quick else perftest.BENCHMARKS:
-            # Taking turns spreads the host's changing load over both.
-            runs = [
-                [perftest.measure(side, benchmark) for side in (qroce, rxe)]
-                for _ in range(options.repeats)
-            ]
-            ours, theirs = map(statistics.median, zip(*runs))
-            print(row(benchmark, ours, theirs), flush=True)
+    plan = _plan(options)
+    json_file = options.json or (Path("bench.json") if options.all else None)
+    accelerator = lab.accelerator(machine.build_system(LabSpec()))
+    say(f"under {accelerator.upper()}; median of {options.repeats} ± half their range")
+    print(results.HEADING, flush=True)
+    done: list[results.Result] = []
+    for setting, chosen in plan.items():
+        print(f"# {setting.title}", flush=True)
+        for result in _measure(setting, chosen, options.repeats):
+            print(result.row(), flush=True)
+            done.append(result)
+            if json_file:
+                results.write_json(done, accelerator, json_file)
+    if options.plot:
+        results.write_plot(done, options.plot)
     return 0
 
 
-def row(benchmark: perftest.Benchmark, ours: float, theirs: float) -> str:
-    metric = benchmark.metric
-    return ROW.format(
-        benchmark.command,
-        f"{metric.name}, {metric.unit}",
-        perftest.figure(ours),
-        perftest.figure(theirs),
-        f"{perftest.figure(metric.advantage(ours, theirs))}x",
-    )
+def _plan(options: argparse.Namespace) -> dict[Setting, Sequence[Goal]]:
+    if options.plot and not options.all:
+        raise LauncherError("--plot needs --all")
+    if options.all or options.only:
+        if options.link:
+            raise LauncherError("--all and --only choose their own links")
+        return _matching(options.only or [""])
+    chosen = goals.HEADLINES if options.quick else goals.BASICS
+    if options.link in (None, "fabric"):
+        return {goals.FABRIC: chosen}
+    setting = Setting(f"Over netdev={options.link}", options.link)
+    return {setting: [replace(goal, ratio=None) for goal in chosen]}
+
+
+def _matching(texts: Sequence[str]) -> dict[Setting, Sequence[Goal]]:
+    wanted = [shared.keyword(text) for text in texts]
+    plan: dict[Setting, list[Goal]] = {}
+    for setting, known in goals.ALL.items():
+        for goal in known:
+            name = f"{setting.title}: {goal.probe.title}".lower()
+            if any(text in name for text in wanted):
+                plan.setdefault(setting, []).append(goal)
+    if not plan:
+        raise LauncherError(f"no benchmark has {' or '.join(texts)} in its name")
+    return {**plan}
+
+
+def _measure(
+    setting: Setting, chosen: Sequence[Goal], repeats: int
+) -> Iterator[results.Result]:
+    with setting.start("qroce") as qroce, setting.start("rxe") as rxe:
+
+        def other(goal: Goal) -> float:
+            if isinstance(goal.against, Probe):
+                return goal.against.measure(qroce)
+            if goal.against == goals.HOST:
+                return _host_bandwidth()
+            return goal.probe.measure(rxe)
+
+        for goal in chosen:
+            # Taking turns spreads the host's changing load over both.
+            runs = [(goal.probe.measure(qroce), other(goal)) for _ in range(repeats)]
+            ours, theirs = zip(*runs)
+            yield results.Result(setting.title, goal, ours, theirs)
+
+
+def _host_bandwidth() -> float:
+    with programs.built("speed") as build:
+        command = build_root().command(["tests/fabric/fabric-bench"], inside(build))
+        output = subprocess.check_output(command, text=True)
+    best = max(map(float, re.findall(r"([\d.]+) GB/s", output)))
+    return best * 1e9 / goals.MIB

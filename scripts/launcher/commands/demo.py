@@ -3,7 +3,9 @@
 
 import argparse
 
-from .. import perftest, spec
+from .. import spec
+from ..speed import goals, probe
+from ..speed.setting import Setting
 from . import options as shared
 
 RPING_PORT = 7174
@@ -15,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    with perftest.start_pair("qroce", options.link or "fabric") as lab:
+    with Setting("demo", options.link or "fabric").start("qroce") as lab:
         print(f"Two virtual machines, under {lab.accelerator.upper()}:")
         for job in lab.run("rdma link"):
             print(f"  {job.node.name}: {job.text.strip()}")
@@ -23,15 +25,15 @@ def execute(options: argparse.Namespace) -> int:
         print("Traffic whose data is checked:", flush=True)
         for family, address in (("IPv4", spec.ipv4(0)), ("IPv6", spec.ipv6(0))):
             rping = f"{RPING} -a {address}"
-            perftest.client_server(lab, f"{rping} -s", f"{rping} -c", RPING_PORT)
+            probe.run(
+                lab, probe.client_server(f"{rping} -s", f"{rping} -c", RPING_PORT)
+            )
             print(f"  {RPING} over {family}: ok", flush=True)
 
         print("Speed (`qroce bench` compares it with rxe's):", flush=True)
-        for benchmark in perftest.HEADLINES:
-            metric = benchmark.metric
-            value = perftest.figure(perftest.measure(lab, benchmark))
+        for headline in (goal.probe for goal in goals.HEADLINES):
+            metric, value = headline.metric, probe.figure(headline.measure(lab))
             print(
-                f"  {benchmark.command}: {metric.name} {value} {metric.unit}",
-                flush=True,
+                f"  {headline.title}: {metric.name} {value} {metric.unit}", flush=True
             )
     return 0

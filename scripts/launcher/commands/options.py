@@ -59,7 +59,7 @@ def add_link(parser: argparse.ArgumentParser) -> None:
         "--link",
         type=keyword,
         choices=spec.LINKS,
-        help="what joins the nodes (default: fabric); dgram joins two",
+        help="what joins the nodes (default: fabric); dgram and stream join two",
     )
 
 

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Does a packet cost more among many QPs, or in a large region? Every QP has a
+ * region of its own at the server, and an ACK timer running at the client.
+ */
+#include <stdio.h>
+
+#include "pair.h"
+
+#define REQUESTS 300000
+#define BURST 10
+#define LENGTH 64
+#define BACKING_PAGES 256
+
+/* All pages of it are backed by the same few. */
+static struct qroce_cmd_key large_region(uint64_t size)
+{
+    const Memory *backing = memory_new(BACKING_PAGES * PAGE, 1, 12);
+    Memory *table = memory_new(size / PAGE * sizeof(uint64_t), 0, 12);
+
+    for (size_t i = 0; i < size / PAGE; i++) {
+        ((uint64_t *)table->bytes)[i] = backing->entries[i % BACKING_PAGES];
+    }
+    return (struct qroce_cmd_key){
+        .pages = { .root = table->pages.root, .levels = 1, .page_shift = 12 },
+        .length = size,
+        .pd = PD,
+        .access = ALL_ACCESS,
+        .type = QROCE_KEY_REGION,
+    };
+}
+
+static void measure(unsigned count, uint64_t region_size)
+{
+    g_autofree Qp **qps = g_new(Qp *, count);
+    g_autofree uint32_t *keys = g_new(uint32_t, count);
+    struct qroce_cmd_key region;
+    struct qroce_cqe cqe;
+    gint64 start;
+    Wr wr;
+
+    rig_init(1, false);
+    pair_init(QP(RC));
+    region = large_region(region_size);
+    for (unsigned i = 0; i < count; i++) {
+        Qp *far = qp_new(server.cq, QP(RC), NULL, 0);
+
+        qps[i] = qp_new(client.cq, QP(RC), NULL, 0);
+        qp_connect(qps[i], usual_attr(server.node->host, far->number),
+                   QPS(RTS));
+        qp_connect(far, usual_attr(client.node->host, qps[i]->number),
+                   QPS(RTS));
+        keys[i] = MUST(server.node, CREATE_KEY, 0, .key = region);
+    }
+    wr = request(WR(WRITE), LENGTH);
+    start = g_get_monotonic_time();
+    for (unsigned sent = 0; sent < REQUESTS;) {
+        for (unsigned i = 0; i < BURST; i++, sent++) {
+            wr.wqe.rdma.key = keys[sent % count];
+            wr.wqe.rdma.addr = sent * 7919ULL * PAGE % region_size;
+            post_send(qps[sent % count], &wr);
+        }
+        for (unsigned i = 0; i < BURST; i++) {
+            while (!cq_poll(client.cq, &cqe)) {
+                g_assert_true(rig_step(QROCE_NEVER));
+            }
+            g_assert_cmpuint(cqe.status, ==, WC(SUCCESS));
+        }
+    }
+    printf("%5u QPs, regions of %4u MiB: %4.0f ns for a WRITE and its ACK\n",
+           count, (unsigned)(region_size >> 20),
+           (double)(g_get_monotonic_time() - start) * 1000 / REQUESTS);
+    rig_free();
+}
+
+int main(void)
+{
+    measure(10, 1 << 20);
+    measure(1000, 1 << 20);
+    measure(10000, 1 << 20);
+    measure(10, 64 << 20);
+    measure(10, 4ULL << 30);
+    return 0;
+}
