@@ -139,12 +139,24 @@ static int qroce_tx_add(struct qroce_ethernet *eth, struct sk_buff *skb)
 	/* A longer frame would put the QP in error. */
 	if (unlikely(!wqe || skb->len > QROCE_MAX_FRAME))
 		return -EINVAL;
+	/* So would a packet socket's checksum within the Ethernet header. */
+	if (skb->ip_summed == CHECKSUM_PARTIAL &&
+	    skb_checksum_start_offset(skb) < ETH_HLEN)
+		return -EINVAL;
 	if (skb_shinfo(skb)->nr_frags >= QROCE_TX_SGES && skb_linearize(skb))
 		return -ENOMEM;
 	if (qroce_tx_map(eth, wqe, skb))
 		return -ENOMEM;
 
 	wqe->opcode = QROCE_WR_SEND;
+	wqe->flags = 0;
+	if (skb->ip_summed == CHECKSUM_PARTIAL) {
+		int start = skb_checksum_start_offset(skb);
+
+		wqe->flags = QROCE_WR_CHECKSUM;
+		wqe->checksum.start = cpu_to_le16(start);
+		wqe->checksum.field = cpu_to_le16(start + skb->csum_offset);
+	}
 	eth->tx_skbs[sq->producer++ % QROCE_TX_ENTRIES] = skb;
 	skb_tx_timestamp(skb);
 	return 0;
@@ -260,6 +272,10 @@ static void qroce_rx_deliver(struct qroce_ethernet *eth,
 	stats->rx_packets++;
 	stats->rx_bytes += length;
 	skb->protocol = eth_type_trans(skb, eth->netdev);
+	if (eth->netdev->features & NETIF_F_RXCSUM) {
+		skb->ip_summed = CHECKSUM_COMPLETE;
+		skb->csum = csum_unfold((__force __sum16)cqe->frame_sum);
+	}
 	napi_gro_receive(&eth->napi, skb);
 }
 
@@ -563,8 +579,8 @@ int qroce_netdev_register(struct qroce_dev *dev)
 	netdev->ethtool_ops = &qroce_ethtool_ops;
 	netdev->max_mtu = QROCE_MAX_FRAME - VLAN_ETH_HLEN;
 	netdev->priv_flags |= IFF_LIVE_ADDR_CHANGE;
-	netdev->hw_features = NETIF_F_SG;
-	netdev->features = NETIF_F_SG | NETIF_F_HIGHDMA;
+	netdev->hw_features = NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM;
+	netdev->features = netdev->hw_features | NETIF_F_HIGHDMA;
 	netdev->vlan_features = netdev->features;
 	netif_carrier_off(netdev);
 

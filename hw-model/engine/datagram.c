@@ -65,6 +65,8 @@ void qroce_raw_receive(QroceEngine *e, QroceQp *qp, const QroceFrame *frame)
 
     if (qroce_qp_receives(qp) &&
         place(e, qp, NULL, 0, frame->data, frame->length)) {
+        cqe.frame_sum = htobe16(qroce_ones_sum(frame->data + QROCE_ETH_SIZE,
+                                               frame->length - QROCE_ETH_SIZE));
         qroce_receive_complete(e, qp, &cqe, NULL);
     }
 }

@@ -163,15 +163,23 @@ void qroce_frame_mark(const QroceFrame *frame, uint8_t *data)
     }
 }
 
+uint16_t qroce_ones_sum(const uint8_t *data, size_t size)
+{
+    uint32_t word = 0;
+    uint64_t sum;
+
+    memcpy(&word, data + (size & ~3UL), size & 3);
+    sum = word;
+    for (size_t i = 0; i < size / 4; i++) {
+        memcpy(&word, data + i * 4, 4);
+        sum += word;
+    }
+    return sum ? ntohs((sum - 1) % UINT16_MAX + 1) : 0;
+}
+
 uint16_t qroce_ipv4_checksum(const uint8_t *header)
 {
-    uint32_t sum = 0;
-
-    for (unsigned i = 0; i < QROCE_IPV4_SIZE; i += 2) {
-        sum += qroce_get_be(header + i, 2);
-    }
-    sum = (sum & 0xffff) + (sum >> 16);
-    return ~(sum + (sum >> 16));
+    return ~qroce_ones_sum(header, QROCE_IPV4_SIZE);
 }
 
 void qroce_path_init(QrocePath *path, const QroceGid *source,

@@ -54,6 +54,29 @@ static void advance(QroceEngine *e, QroceQp *qp, const QroceWork *work,
     }
 }
 
+/* Returns false if the request has failed. */
+static bool add_checksum(QroceEngine *e, QroceQp *qp, const QroceOutgoing *out)
+{
+    const struct qroce_send_wqe *wqe = &qp->req.source.wqe.header;
+    size_t start = le16toh(wqe->checksum.start);
+    size_t field = le16toh(wqe->checksum.field);
+    uint16_t checksum;
+
+    if (!(wqe->flags & QROCE_WR_CHECKSUM)) {
+        return true;
+    }
+    if (start < QROCE_ETH_SIZE || field < start || field + 2 > out->size) {
+        qroce_set_cause(e, "it has no room for a checksum at %zu, from %zu on",
+                        field, start);
+        qroce_work_fail(e, qp, qp->req.sending, QROCE_WC_LOC_QP_OP);
+        return false;
+    }
+    checksum = ~qroce_ones_sum(out->data + start, out->size - start);
+    /* To UDP, zero would mean none. */
+    qroce_put_be(out->data + field, 2, checksum ?: UINT16_MAX);
+    return true;
+}
+
 static QroceStep send_frame(QroceEngine *e, QroceQp *qp, const QroceWork *work)
 {
     uint8_t dmac[QROCE_MAC_SIZE];
@@ -65,7 +88,7 @@ static QroceStep send_frame(QroceEngine *e, QroceQp *qp, const QroceWork *work)
     if (!qroce_port_reserve(e, &out, dmac, work->length, true)) {
         return QROCE_STEP_STALLED;
     }
-    if (fill(e, qp, 0, out.data, work->length)) {
+    if (fill(e, qp, 0, out.data, work->length) && add_checksum(e, qp, &out)) {
         if (qp->number != e->port.ethernet_qpn) {
             qroce_ingress_echo(e, &out);
         }

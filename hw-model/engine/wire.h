@@ -247,6 +247,8 @@ void qroce_frame_grh(const QroceFrame *frame, uint8_t grh[QROCE_GRH_SIZE]);
 /* Whether it has ECN's mark for congestion, and setting that in its bytes. */
 bool qroce_frame_is_marked(const QroceFrame *frame);
 void qroce_frame_mark(const QroceFrame *frame, uint8_t *data);
+/* The one's complement sum of big-endian 16-bit words. */
+uint16_t qroce_ones_sum(const uint8_t *data, size_t size);
 uint16_t qroce_ipv4_checksum(const uint8_t *header);
 void qroce_path_init(QrocePath *path, const QroceGid *source,
                      const struct qroce_av *av);

@@ -119,6 +119,7 @@ enum qroce_wr_flag {
 	QROCE_WR_SIGNALED = 1 << 1,
 	QROCE_WR_SOLICITED = 1 << 2,
 	QROCE_WR_INLINE = 1 << 3,
+	QROCE_WR_CHECKSUM = 1 << 4, /* raw QPs only */
 };
 
 #define QROCE_FLUSH_GLOBAL 1 /* placement type */
@@ -152,6 +153,11 @@ struct qroce_send_wqe {
 			struct qroce_av av;
 			__le32 qkey;
 		} ud;
+		/* Offsets in the frame. The field holds the sum's seed. */
+		struct {
+			__le16 start;
+			__le16 field;
+		} checksum;
 		struct {
 			__le64 addr;
 			__le64 length;
@@ -225,6 +231,7 @@ struct qroce_cqe {
 	union {
 		__be32 imm;
 		__le32 invalidated_key;
+		__be16 frame_sum; /* raw: of all after the first 14 bytes */
 	};
 	__le32 qpn;
 	__le32 src_qpn;

@@ -270,6 +270,38 @@ static void test_multicast(void)
     }
 }
 
+static void send_summed(size_t length, uint16_t start, uint16_t field)
+{
+    /* After the header: RFC 1071's example, whose sum is 0xddf2. */
+    static const uint8_t frame[] = { OWN,  [5] = 2, [12] = 0x88, 1,    0,
+                                     0,    0x00,    0x01,        0xf2, 0x03,
+                                     0xf4, 0xf5,    0xf6,        0xf7, 0x01 };
+
+    post_send(client.qp,
+              &(Wr){ { .opcode = WR(SEND),
+                       .flags = WR(INLINE) | WR(SIGNALED) | WR(CHECKSUM),
+                       .inline_length = length,
+                       .checksum = { start, field } },
+                     .data = frame });
+}
+
+static void test_checksums(void)
+{
+    start();
+    for (size_t odd = 0; odd < 2; odd++) {
+        const uint8_t *got = bytes_of(server.region, 14);
+
+        send_summed(24 + odd, 14, 14);
+        expect_completion(&client, WC(SUCCESS));
+        g_assert_cmphex(expect_completion(&taps[0], WC(SUCCESS)).frame_sum, ==,
+                        0xffff);
+        g_assert_cmphex(got[0] << 8 | got[1], ==, 0x220d - 0x100 * odd);
+    }
+    send_summed(24, 14, 23);
+    expect_completion(&client, WC(LOC_QP_OP));
+    expect_taps("0");
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -278,5 +310,6 @@ int main(int argc, char **argv)
     add_test("/ethernet/default-and-sniffer", test_default_and_sniffer);
     ADD_TABLE("/ethernet/rss", test_rss, vectors);
     add_test("/ethernet/multicast", test_multicast);
+    add_test("/ethernet/checksums", test_checksums);
     return g_test_run();
 }
