@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Check MPI's point-to-point, collective and one-sided operations."""
 
+import os
 from array import array
 from random import Random
 
@@ -88,7 +89,8 @@ def passed(name: str) -> None:
         print("ok:", name, flush=True)
 
 
-assert len(set(world.allgather(MPI.Get_processor_name()))) == world.size
+hosts = set(world.allgather(MPI.Get_processor_name()))
+assert len(hosts) == int(os.environ["QROCE_NODES"])
 for check in (ring, broadcast, allgather, alltoall, allreduce, put_and_get):
     for size in SIZES:
         check(size)

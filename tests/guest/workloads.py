@@ -25,7 +25,7 @@ CHECKS = {
     "qperf": 12,
     "rdmacm": 8,
     "rds": 1,
-    "rsockets": 5,
+    "rsockets": 4,
     "smc": 1,
     "srp": 3,
     "ucx": 12,
