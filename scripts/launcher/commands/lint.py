@@ -22,12 +22,14 @@ def _qemu_tree() -> Iterator[Path]:
 
 
 def _checkpatch() -> Path:
-    recipe = sources.recipe("checkpatch")
+    recipe = sources.recipe("linux-source")
+    names = ("checkpatch.pl", "spelling.txt", "const_structs.checkpatch")
+    files = [f"scripts/{name}" for name in names]
 
     def make(out: Path) -> None:
-        lint_root().fetch("fetching the kernel's checkpatch", recipe, out)
+        lint_root().fetch("fetching the kernel's checkpatch", recipe, out, *files)
 
-    return cache.artifact("checkpatch", cache.key(recipe), make)
+    return cache.artifact("checkpatch", cache.key(recipe), make) / "scripts"
 
 
 # Each check is a script in .ci/lint. Its arguments are these folders of the cache.
