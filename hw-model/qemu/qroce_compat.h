@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What differs between QEMU's versions. Include this for qdev's headers. */
+/* What differs between QEMU's versions. */
 #ifndef QROCE_COMPAT_H
 #define QROCE_COMPAT_H
 
@@ -9,6 +9,10 @@
 #else
 #include "hw/qdev-core.h"
 #include "hw/qdev-properties.h"
+#endif
+
+#if __has_include("system/memory_cached.h")
+#include "system/memory_cached.h"
 #endif
 
 /* What the last argument of a class_init points to. */

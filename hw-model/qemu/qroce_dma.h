@@ -4,6 +4,7 @@
 #define HW_NET_QROCE_DMA_H
 
 #include "hw/pci/pci_device.h"
+#include "qroce_compat.h"
 
 #define QROCE_DMA_WINDOWS 16
 
