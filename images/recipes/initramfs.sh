@@ -20,8 +20,11 @@ done
 # Numbered, since init loads them in the order of their names.
 mkdir "$top/modules"
 number=100
+wanted=(virtio_{pci,blk,console} erofs overlay configfs)
+# Newer kernels know no module of this name, not even a built-in one.
+! grep -qx CONFIG_IPV6=m "$kernel/config" || wanted+=(ipv6)
 modprobe -d "$kernel/root/usr" -S "$(cat "$kernel/release")" --show-depends \
-    -a virtio_{pci,blk,console} erofs overlay configfs ipv6 |
+    -a "${wanted[@]}" |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
         cp "$module" "$top/modules/$((number++))-${module##*/}"
