@@ -7,6 +7,8 @@
 #define RETRY_FLOOR (1000 * QROCE_MS)
 /* Enough doublings to take the shortest time-out to that floor. */
 #define MAX_BACKOFF 20
+#define FIRST_PROBE (20 * QROCE_US)
+#define MAX_PROBES 8
 
 /* From code 2 on, the delays alternate between 2^n and 1.5 * 2^n times 10us. */
 int64_t qroce_rnr_delay(unsigned code)
@@ -16,6 +18,23 @@ int64_t qroce_rnr_delay(unsigned code)
         return 10 * QROCE_US;
     }
     return (code & 1 ? 15 : 10) * QROCE_US << code / 2;
+}
+
+/*
+ * A lost NAK or resent packet leaves both ends silent for a whole time-out. So
+ * after a loss the timer first runs short, to ask the link. Returns how short,
+ * or 0 for the time-out.
+ */
+static int64_t probe_delay(const QroceEngine *e, const QroceQp *qp)
+{
+    const QroceRequester *req = &qp->req;
+    int64_t delay;
+
+    if (!req->lossy || req->probes >= MAX_PROBES || e->config.exact_timeouts) {
+        return 0;
+    }
+    delay = FIRST_PROBE << req->probes;
+    return delay < TIMEOUT_UNIT << qp->attr.timeout ? delay : 0;
 }
 
 static void arm_timer(QroceEngine *e, QroceQp *qp)
@@ -28,7 +47,7 @@ static void arm_timer(QroceEngine *e, QroceQp *qp)
     if (timeout < RETRY_FLOOR) {
         timeout = MIN(timeout << qp->req.backoff, RETRY_FLOOR);
     }
-    qroce_timer_start(e, &qp->req.timer, timeout);
+    qroce_timer_start(e, &qp->req.timer, probe_delay(e, qp) ?: timeout);
 }
 
 void qroce_completer_start_timer(QroceEngine *e, QroceQp *qp)
@@ -102,6 +121,7 @@ static void recover(QroceEngine *e, QroceQp *qp, enum qroce_counter sign)
 {
     if (!qp->req.recovering) {
         qroce_count(e, sign);
+        qp->req.lossy = true;
         retry(e, qp, "lost");
     }
 }
@@ -130,6 +150,15 @@ static void time_out(QroceEngine *e, QroceQp *qp)
     }
     if (!e->config.exact_timeouts) {
         peer = qroce_port_peer_state(e, qp->attr.av.dmac, req->link_mark);
+    }
+    if (probe_delay(e, qp)) {
+        req->probes++;
+        if (peer == QROCE_PEER_SILENT) {
+            go_back(e, qp);
+        } else {
+            arm_timer(e, qp);
+        }
+        return;
     }
     if (peer == QROCE_PEER_BEHIND) {
         req->backoff = MIN(req->backoff + 1, MAX_BACKOFF);
@@ -199,6 +228,8 @@ static void progress(QroceEngine *e, QroceQp *qp, uint32_t psns)
     req->rnr_retries = 0;
     req->backoff = 0;
     req->recovering = false;
+    req->lossy &= req->window < QROCE_MAX_WINDOW * QROCE_WINDOW_UNIT;
+    req->probes = 0;
     req->progressed = true;
     req->rnr_seen = false;
     req->rnr_wait = false;

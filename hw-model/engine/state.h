@@ -203,6 +203,9 @@ typedef struct QroceRequester {
     bool progressed;
     /* It has gone back to unacked_psn, and ignores more signs of that loss. */
     bool recovering;
+    /* The link has lost packets lately; early looks at it since progress. */
+    bool lossy;
+    uint8_t probes;
     bool draining;
     bool notify_drained;
     int64_t silent_since;

@@ -222,8 +222,10 @@ static void test_capture(void)
                               "tx 62 \nrx 82 \nrx 86 \ntx 62 \n");
     set_faults(client.node, "corrupt,nth=1");
     post(WR(WRITE), 8);
-    expect_notes(client.node, "tx 82 fault 'corrupt,nth=1' was injected\n");
-    expect_notes(server.node, "rx 82 dropped a packet *: its ICRC is wrong\n");
+    expect_notes(client.node, "tx 82 fault 'corrupt,nth=1' was injected\n"
+                              "tx 82 \nrx 62 \n");
+    expect_notes(server.node, "rx 82 dropped a packet *: its ICRC is wrong\n"
+                              "rx 82 \ntx 62 \n");
     g_assert_cmpuint(client.node->steps->len, ==, 0);
 }
 

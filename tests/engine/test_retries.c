@@ -31,6 +31,23 @@ static void test_missing_qp(void)
     expect_log(client.node, "did not answer");
 }
 
+/* A packet is lost, and then lost again, which no NAK reports. */
+static void test_second_loss(void)
+{
+    start();
+    cable.drop_next = 1 << 0 | 1 << 3;
+    post(WR(WRITE), 2048);
+    run_for(TIMEOUT / 100);
+    g_assert_nonnull(qroce_cq_peek(&client.cq->ring));
+    expect_completion(&client, WC(SUCCESS));
+    g_assert_cmpuint(cable.mishaps, ==, 2);
+    g_assert_cmpuint(COUNT(client.node, ACK_TIMEOUTS), ==, 0);
+
+    MUST(server.node, DESTROY_QP, server.qp->number);
+    post(WR(WRITE), 8);
+    expect_failure(TRIES * TIMEOUT, (TRIES + 1) * TIMEOUT);
+}
+
 static void test_missing_local_qp(void)
 {
     pair_create(QP(RC), false, 0);
@@ -236,5 +253,6 @@ int main(int argc, char **argv)
     add_test("/retries/stalled-lane", test_stalled_lane);
     add_test("/retries/half-sent", test_half_sent);
     add_test("/retries/datagram-patience", test_datagram_patience);
+    add_test("/retries/second-loss", test_second_loss);
     return g_test_run();
 }

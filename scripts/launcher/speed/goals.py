@@ -144,7 +144,7 @@ SETTING_UP = (
     Goal(_own("Create a QP", FREQUENCY, "create-qps"), 1),
     Goal(
         Probe(
-            "cmtime, 100 connections",
+            "cmtime, for each of 100 connections",
             DURATION,
             client_server(CONNECTIONS, f"{CONNECTIONS} -s node0", 7471),
             r"^full connect\s*:?\s*(\d+)",
