@@ -34,7 +34,12 @@ def test_device_faults(private_lab, verbs_programs):
 
 @pytest.mark.parametrize("pair", PAIRS)
 def test_data_survives_a_bad_link(shared_lab, verbs_programs, pair):
-    rules = ["drop,nth=90,count=3", "corrupt,nth=200", "duplicate=5%", "reorder,nth=300"]
+    rules = [
+        "drop,nth=90,count=3",
+        "corrupt,nth=200",
+        "duplicate=5%",
+        "reorder,nth=300",
+    ]
     check_data_survives(shared_lab(**PAIRS[pair]), verbs_programs, rules)
 
 
