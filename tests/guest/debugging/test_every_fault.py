@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Each fault of the link alone, with qroce and with rxe as the peer."""
+
+import pytest
+
+from faulty import PAIRS, check_data_survives
+
+RULES = (
+    "drop=0.03",
+    "corrupt=0.03",
+    "duplicate=0.2",
+    "reorder=0.05",
+    "delay=2ms",
+    "ecn=0.5",
+)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("pair", PAIRS)
+def test_data_survives(shared_lab, verbs_programs, pair, rule):
+    check_data_survives(shared_lab(**PAIRS[pair]), verbs_programs, [rule])
