@@ -36,7 +36,7 @@ def wired(count: int, wiring: str) -> Iterator[list[int]]:
     with ours, theirs:
         holder = subprocess.Popen(
             [*private, sys.executable, "-I", __file__, str(count), wiring],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
