@@ -110,6 +110,7 @@ static bool run_slot(QroceEngine *e, uint32_t index)
                              sizeof(cmd.status), true, &map) != QROCE_MEM_OK) {
         return false;
     }
+    qroce_litter_sweep(e);
     status = execute(e, &cmd);
     if (e->injection.commands_hang) {
         return true;

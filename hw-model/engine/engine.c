@@ -35,6 +35,7 @@ static void init_state(QroceEngine *e)
     g_queue_clear(&e->strict.held);
     g_queue_init(&e->strict.busy);
     e->strict.timer = (QroceTimer){ 0 };
+    e->litter.timer = (QroceTimer){ 0 };
 }
 
 QroceEngine *qroce_engine_new(const QroceConfig *config,
@@ -62,22 +63,30 @@ QroceEngine *qroce_engine_new(const QroceConfig *config,
     return e;
 }
 
-static void for_each_table(QroceEngine *e, void (*action)(GHashTable *table))
+static void for_each_table(QroceEngine *e,
+                           void (*action)(QroceEngine *e, QroceTable *table))
 {
-    action(e->qps.objects);
-    action(e->cqs.objects);
-    action(e->srqs.objects);
-    action(e->keys.objects);
-    action(e->flows.objects);
-    action(e->groups);
+    action(e, &e->qps);
+    action(e, &e->cqs);
+    action(e, &e->srqs);
+    action(e, &e->keys);
+    action(e, &e->flows);
 }
 
 void qroce_engine_reset(QroceEngine *e)
 {
-    g_sequence_free(e->timers);
+    for_each_table(e, qroce_table_clear);
+    qroce_litter_add_table(e, e->groups);
+    e->groups = qroce_groups_new();
+    qroce_litter_add_sequence(e, e->timers);
     g_ptr_array_set_size(e->flows_by_priority, 0);
-    for_each_table(e, g_hash_table_remove_all);
     init_state(e);
+    qroce_litter_sweep(e);
+}
+
+static void free_table(QroceEngine *e, QroceTable *table)
+{
+    g_hash_table_destroy(table->objects);
 }
 
 void qroce_engine_free(QroceEngine *e)
@@ -87,7 +96,9 @@ void qroce_engine_free(QroceEngine *e)
     }
     g_sequence_free(e->timers);
     g_ptr_array_unref(e->flows_by_priority);
-    for_each_table(e, g_hash_table_destroy);
+    for_each_table(e, free_table);
+    g_hash_table_destroy(e->groups);
+    qroce_litter_free(e);
     g_hash_table_destroy(e->log.folds);
     g_clear_pointer(&e->injection.rules, g_ptr_array_unref);
     g_sequence_free(e->injection.held);

@@ -73,10 +73,20 @@ void qroce_observe_completion(QroceEngine *e, const struct qroce_cqe *cqe);
 /* NULL if there is no such enum qroce_wc_opcode. */
 const char *qroce_completion_name(unsigned opcode);
 
+/* litter.c */
+
+/* These two take it over, and free it by and by. */
+void qroce_litter_add_table(QroceEngine *e, GHashTable *table);
+void qroce_litter_add_sequence(QroceEngine *e, GSequence *sequence);
+void qroce_litter_sweep(QroceEngine *e);
+void qroce_litter_free(QroceEngine *e);
+
 /* table.c */
 
 void qroce_table_init(QroceTable *table, const char *kind, uint32_t seed,
                       GDestroyNotify free_object);
+/* Its objects become litter. */
+void qroce_table_clear(QroceEngine *e, QroceTable *table);
 uint32_t qroce_table_add(QroceTable *table, void *object);
 void qroce_table_put(QroceTable *table, uint32_t number, void *object);
 void qroce_table_remove(QroceTable *table, uint32_t number);

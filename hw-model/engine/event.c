@@ -2,6 +2,9 @@
 /* Event queues and their interrupts. */
 #include "engine.h"
 
+/* The rest follow when the driver says that it has taken some. */
+#define EVENTS_AT_ONCE 512
+
 QroceCmdStatus qroce_create_eq(QroceEngine *e, struct qroce_cmd *cmd)
 {
     uint32_t number = le32toh(cmd->handle);
@@ -85,7 +88,7 @@ static void deliver(QroceEngine *e, unsigned number)
     QroceEq *eq = &e->eqs[number];
     uint32_t before = eq->producer;
 
-    while (eq->backlog.head &&
+    while (eq->backlog.head && eq->producer - before < EVENTS_AT_ONCE &&
            eq->producer - eq->consumer < eq->queue.entries) {
         struct qroce_event event = take_event(e, eq->backlog.head->data);
 

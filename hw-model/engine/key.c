@@ -171,7 +171,7 @@ QroceCmdStatus qroce_destroy_key(QroceEngine *e, struct qroce_cmd *cmd)
     if (!check_no_windows(e, key)) {
         return QROCE_CMD_BUSY;
     }
-    if (e->config.strict) {
+    if (e->config.strict && !cmd->destroy.abandoned) {
         qroce_strict_deregistering(e, key);
     }
     invalidate(key);

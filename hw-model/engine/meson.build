@@ -17,6 +17,7 @@ qroce_engine_sources = files(
   'injection_spec.c',
   'inspect.c',
   'key.c',
+  'litter.c',
   'loopback.c',
   'observe.c',
   'packet.c',

@@ -202,7 +202,7 @@ static GPtrArray *collect_answers(const void *owner)
 TABLE(table, NULL,
       NUMBER("first", first),
       NUMBER("passed", passed),
-      DERIVED(objects), DERIVED(kind));
+      DERIVED(objects), DERIVED(free_object), DERIVED(kind));
 #undef OWNER
 
 #define OWNER QrocePages
@@ -504,7 +504,8 @@ TABLE(device, qroce_restore_device,
       DERIVED(eqs_to_serve), DERIVED(num_windows), DERIVED(responder_faults),
       DERIVED(num_sniffers), DERIVED(timers), DERIVED(next_timer),
       FRESH(sched), FRESH(wakeups), FRESH(qp_in_hand), FRESH(strict),
-      HOSTS(ops), HOSTS(opaque), HOSTS(now), HOSTS(observed), HOSTS(log));
+      HOSTS(ops), HOSTS(opaque), HOSTS(now), HOSTS(observed), HOSTS(log),
+      HOSTS(litter));
 #undef OWNER
 
 /* clang-format on */

@@ -36,6 +36,7 @@ typedef struct QroceTimer QroceTimer;
 /* Objects of one kind, by their 24-bit number. */
 typedef struct QroceTable {
     GHashTable *objects;
+    GDestroyNotify free_object;
     const char *kind;
     uint32_t first;
     uint64_t passed; /* how many numbers from there on */
@@ -512,6 +513,10 @@ struct QroceEngine {
         uint32_t keys_lost;
         QroceTimer timer;
     } strict;
+    struct {
+        GQueue heaps;
+        QroceTimer timer;
+    } litter;
     QroceLog log;
     QrocePort port;
 };

@@ -12,8 +12,16 @@ void qroce_table_init(QroceTable *table, const char *kind, uint32_t seed,
                       GDestroyNotify free_object)
 {
     table->objects = g_hash_table_new_full(NULL, NULL, NULL, free_object);
+    table->free_object = free_object;
     table->kind = kind;
     table->first = seed;
+}
+
+void qroce_table_clear(QroceEngine *e, QroceTable *table)
+{
+    qroce_litter_add_table(e, table->objects);
+    table->objects =
+        g_hash_table_new_full(NULL, NULL, NULL, table->free_object);
 }
 
 uint32_t qroce_table_add(QroceTable *table, void *object)

@@ -277,6 +277,11 @@ struct qroce_cmd_qp_attr {
 	__le32 sq_completed;
 };
 
+/* For any command that destroys an object. */
+struct qroce_cmd_destroy {
+	__u8 abandoned; /* its process has ended without freeing it */
+};
+
 struct qroce_cmd_fault {
 	__u8 event; /* the fault event that this answers */
 	__u8 failed; /* the first page cannot be had */
@@ -359,6 +364,7 @@ struct qroce_cmd {
 		struct qroce_cmd_srq srq;
 		struct qroce_cmd_qp qp;
 		struct qroce_cmd_qp_attr qp_attr;
+		struct qroce_cmd_destroy destroy;
 		struct qroce_cmd_fault fault;
 		struct qroce_cmd_flow flow;
 		struct qroce_cmd_flow_counts flow_counts;

@@ -25,3 +25,11 @@ benchmark('engine',
           executable('engine-bench', 'bench.c', link_with: rig,
                      dependencies: rig_needs),
           timeout: 120)
+
+benchmark('engine-limits',
+          executable('engine-limits', 'bench_limits.c', link_with: rig,
+                     link_args: ['-Wl,--wrap=qroce_engine_reg_write',
+                                 '-Wl,--wrap=qroce_engine_doorbell_write',
+                                 '-Wl,--wrap=qroce_engine_run'],
+                     dependencies: rig_needs),
+          timeout: 120)

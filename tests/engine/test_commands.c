@@ -171,6 +171,29 @@ static void test_object_limit(const void *row)
                      destroy.handle);
 }
 
+/* They are freed by and by, but are gone at once. */
+static void test_reset_many(void)
+{
+    Node *node = &nodes[0];
+
+    for (unsigned round = 0; round < 3; round++) {
+        uint32_t qp = 0;
+
+        for (unsigned i = 0; i < 3000; i++) {
+            qp = MUST(node, CREATE_QP, 0);
+        }
+        reg_write(node, QROCE_REG_CONTROL, QROCE_CONTROL_RESET);
+        node_start(node);
+        EXPECT_CMD(INVALID, node, QUERY_QP, qp);
+        if (round == 1) {
+            g_assert_cmpint(qroce_engine_deadline(node->engine), <,
+                            cable.now + MS);
+            settle();
+            g_assert_false(rig_step(QROCE_NEVER));
+        }
+    }
+}
+
 static void test_size_limits(void)
 {
     uint32_t wqes = advertised(LIMIT_OF(max_wqes));
@@ -316,5 +339,6 @@ int main(int argc, char **argv)
     add_test("/limits/read-depth", test_read_depth);
     add_test("/limits/deep-queue", test_deep_queue);
     add_test("/limits/longest-message", test_longest_message);
+    add_test("/commands/reset-many", test_reset_many);
     return g_test_run();
 }

@@ -135,6 +135,15 @@ static void test_deregistered_send(void)
         client.region->key, client.qp->number);
 }
 
+static void test_process_dies(void)
+{
+    start(QP(RC), 0);
+    post(WR(WRITE), 8);
+    MUST(client.node, DESTROY_KEY, client.region->key,
+         .destroy.abandoned = true);
+    expect_quiet(client.node);
+}
+
 static void test_deregistered_receive(void)
 {
     Region *region;
@@ -255,6 +264,7 @@ int main(int argc, char **argv)
     add_test("/strict/never-polls", test_never_polls);
     add_test("/strict/deregistered-send", test_deregistered_send);
     add_test("/strict/deregistered-receive", test_deregistered_receive);
+    add_test("/strict/process-dies", test_process_dies);
     add_test("/strict/unsignaled", test_unsignaled);
     add_test("/strict/deep-queue", test_deep_queue);
     add_test("/strict/after-send-error", test_after_send_error);

@@ -143,6 +143,9 @@ void fuzz_run(const uint8_t *data, size_t size)
     if (size) {
         stage_init(data[0] & 1);
         script_run(data + 1, size - 1, handlers, KINDS);
+        /* Any state that a guest can reach must survive migration. */
+        node_migrate(&nodes[0]);
+        node_migrate(&nodes[1]);
         stage_end();
     }
 }

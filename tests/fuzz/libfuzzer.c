@@ -1,9 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* libFuzzer's entry points. The seeds go to the folder in QROCE_CORPUS. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
 #include "fuzz.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void print_cpu_time(void)
+{
+    fprintf(stderr, "stat::cpu_time_sec:             %ld\n",
+            clock() / CLOCKS_PER_SEC);
+}
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
@@ -19,6 +29,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
                                  G_FILE_SET_CONTENTS_NONE, 0644, &error);
         g_assert_no_error(error);
     }
+    atexit(print_cpu_time);
     /* A critical message from glib is a misuse of it. */
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     return 0;

@@ -5,7 +5,7 @@ harness = static_library('harness', 'fuzz.c', 'stage.c',
                          include_directories: '../engine',
                          dependencies: rig_needs)
 
-foreach name : ['guest', 'wire', 'faults', 'fabric']
+foreach name : ['guest', 'wire', 'faults', 'fabric', 'saved']
   target = executable('fuzz-' + name, 'fuzz_' + name + '.c',
                       include_directories: ['../engine', '../fabric'],
                       link_with: [harness, name == 'fabric' ? fabric_rig : rig],
