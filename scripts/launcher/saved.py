@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from . import lab as labs
-from . import checkers, machine, migration, qemu
+from . import checkers, machine, migration, qemu, versions
 from .errors import BAD_USAGE, LauncherError
 from .image import Image
 from .kernel import Kernel
@@ -54,6 +54,7 @@ class Manifest:
     nodes: list[SavedNode]
     cpus: int = 1
     iommu: bool = False
+    newest_qemu: bool = False
 
     def spec(self, qemu_arguments: Sequence[str]) -> LabSpec:
         """A folder may come from anyone, so only the user adds arguments to QEMU."""
@@ -70,6 +71,7 @@ class Manifest:
             cpus=self.cpus,
             iommu=self.iommu,
             sharing="none",
+            qemu="newest" if self.newest_qemu else versions.qemu(),
             qemu_arguments=tuple(qemu_arguments),
         )
 
@@ -164,6 +166,7 @@ def _fill(lab: Lab, folder: Path) -> None:
         memory_mib=checkers.memory_mib(lab.system.kernel, lab.spec.memory_mib),
         cpus=lab.spec.cpus,
         iommu=lab.spec.iommu,
+        newest_qemu=lab.spec.qemu == "newest",
         accelerator=lab.accelerator,
         machine=machine_type.removesuffix("-machine"),
         qemu_arguments=list(lab.spec.qemu_arguments),
@@ -246,7 +249,7 @@ def resume(
     prepare: Callable[[Node], None] | None = None,
 ) -> Iterator[Lab]:
     """Load the nodes, which run once the lab is served. `lab.jobs` were saved."""
-    system = _system(folder.absolute(), qemu.build())
+    system = _system(folder.absolute(), qemu.build(spec.qemu))
     arguments = ("-machine", f"type={manifest.machine}", *migration.INCOMING)
     with labs.launch(spec, system, manifest.accelerator, prepare, arguments) as lab:
         for node in lab.nodes:

@@ -19,9 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    if options.argv[:1] not in ([], ["--"]):
-        raise LauncherError("options go before FOLDER, and CMD after --", BAD_USAGE)
     argv = shared.command(options) if options.argv else None
+    if argv and argv[0].startswith("-"):
+        raise LauncherError(f"{argv[0]} must go before FOLDER", BAD_USAGE)
     manifest = saved.read(options.folder)
     if options.gdb:
         raise LauncherError("a saved lab has no symbols for --gdb", BAD_USAGE)
