@@ -28,6 +28,7 @@ def test_device_faults(private_lab, verbs_programs):
     for name, explanation in DEVICE_FAULTS.items():
         run_case(lab, verbs_programs / "provoke", f"/local/fault/{name}")
         errors = device.get(lab.nodes[0], "inspect")["errors"]
+        assert name == "link-flap" or hits(lab.nodes[0])[0] > 0
         if explanation:
             assert any(re.search(explanation, e["message"]) for e in errors), errors
 

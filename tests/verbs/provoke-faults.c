@@ -62,13 +62,7 @@ CASE("/local/fault/lose-interrupt", lose_interrupt)
     inject("lose-interrupt,count=all");
     assert_ok(ibv_req_notify_cq(end->send_cq, 0));
     post_write(end);
-    expect_sent(end);
-    g_usleep(QUIET_US);
-    g_assert_false(is_readable(end->channel->fd));
-
-    inject("none");
-    assert_ok(ibv_req_notify_cq(end->send_cq, 0));
-    post_write(end);
+    /* The driver's watchdog finds the event. */
     expect_notification(end, end->send_cq);
 }
 
@@ -83,13 +77,23 @@ CASE("/local/fault/link-flap", link_flap)
     expect_event(end, IBV_EVENT_PORT_ACTIVE, NULL);
 }
 
+static void expect_fatal(End *end)
+{
+    enum ibv_event_type type = wait_for_event(end).event_type;
+
+    if (type == IBV_EVENT_PORT_ERR) {
+        type = wait_for_event(end).event_type;
+    }
+    g_assert_cmpint(type, ==, IBV_EVENT_DEVICE_FATAL);
+}
+
 CASE("/final/fault/command-hang", command_hang)
 {
     End *end = end_open(OPTIONS());
 
     inject("command-hang,opcode=create_cq");
     g_assert_null(create_cq(end));
-    expect_event(end, IBV_EVENT_DEVICE_FATAL, NULL);
+    expect_fatal(end);
 }
 
 CASE("/final/fault/fatal", fatal)
@@ -97,5 +101,5 @@ CASE("/final/fault/fatal", fatal)
     End *end = end_new(OPTIONS());
 
     inject("fatal");
-    expect_event(end, IBV_EVENT_DEVICE_FATAL, NULL);
+    expect_fatal(end);
 }

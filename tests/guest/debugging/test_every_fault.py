@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Each fault of the link alone, with qroce and with rxe as the peer."""
+"""Each fault of the link alone, and the faults that end a device."""
 
 import pytest
 
-from faulty import PAIRS, check_data_survives
+from faulty import PAIRS, check_data_survives, run_case
+from support import ALONE
 
 RULES = (
     "drop=0.03",
@@ -19,3 +20,8 @@ RULES = (
 @pytest.mark.parametrize("pair", PAIRS)
 def test_data_survives(shared_lab, verbs_programs, pair, rule):
     check_data_survives(shared_lab(**PAIRS[pair]), verbs_programs, [rule])
+
+
+@pytest.mark.parametrize("name", ("command-hang", "fatal"))
+def test_program_learns_of_the_devices_end(private_lab, verbs_programs, name):
+    run_case(private_lab(**ALONE), verbs_programs / "provoke", f"/final/fault/{name}")
