@@ -4,9 +4,9 @@
 import hashlib
 import heapq
 import struct
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import BinaryIO
 
 BLOCK = struct.Struct("<II")
@@ -35,7 +35,8 @@ class Frame:
     length: int
     direction: int = 0
     digest: bytes = b""
-    comments: list[str] = field(default_factory=list)
+    comments: tuple[str, ...] = ()
+    folded: bool = False
 
 
 def merge(parts: Mapping[str, BinaryIO], out: BinaryIO) -> None:
@@ -58,25 +59,25 @@ def merge(parts: Mapping[str, BinaryIO], out: BinaryIO) -> None:
 
 def _pair(recorded: list[list[Frame]]) -> Iterator[Frame]:
     """Fold each arrival into its departure, if that was recorded too."""
-    arrivals: dict[bytes, dict[str, deque[Frame]]] = defaultdict(dict)
-    departures = []
-    for frame in heapq.merge(*recorded, key=lambda frame: frame.time_ns):
-        if frame.direction == OUTBOUND:
-            departures.append(frame)
-        else:
-            arrivals[frame.digest].setdefault(frame.node, deque()).append(frame)
-    for frame in departures:
-        left = not any(c.startswith(f"{frame.node}: dropped") for c in frame.comments)
-        for queue in arrivals[frame.digest].values():
-            if left and queue:
-                arrival = queue.popleft()
+    frames = list(heapq.merge(*recorded, key=lambda frame: frame.time_ns))
+    # Stacks with the oldest on top, since a deque weighs more than its frame.
+    arrivals: dict[bytes, dict[str, list[Frame]]] = defaultdict(dict)
+    for frame in reversed(frames):
+        if frame.direction != OUTBOUND:
+            arrivals[frame.digest].setdefault(frame.node, []).append(frame)
+    for frame in frames:
+        if frame.direction == OUTBOUND and not _never_left(frame):
+            for stack in filter(None, arrivals.get(frame.digest, {}).values()):
+                arrival = stack.pop()
+                arrival.folded = True
                 frame.comments += arrival.comments
                 # A sender can be held up between sending and recording.
                 frame.time_ns = min(frame.time_ns, arrival.time_ns)
-        yield frame
-    for by_node in arrivals.values():
-        for queue in by_node.values():
-            yield from queue
+    return (frame for frame in frames if not frame.folded)
+
+
+def _never_left(frame: Frame) -> bool:
+    return any(text.startswith(f"{frame.node}: dropped") for text in frame.comments)
 
 
 def _read(node: str, file: BinaryIO) -> Iterator[Frame]:
@@ -103,7 +104,7 @@ def _read_pcapng(node: str, file: BinaryIO) -> Iterator[Frame]:
             if code == PACKET_FLAGS:
                 frame.direction = value[0]
             elif code == COMMENT:
-                frame.comments.append(f"{node}: {value.decode()}")
+                frame.comments += (f"{node}: {value.decode()}",)
         yield frame
 
 

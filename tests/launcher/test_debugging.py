@@ -108,3 +108,20 @@ def test_refusals(qroce, arguments, message):
     result = qroce(*arguments)
     assert result.returncode in (2, 125) and message in result.stderr
     assert list(qroce.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (("--trace", "./program", "argument"), "would replace the program"),
+        (("--capture=earlier", "--trace=/proc/absent", "true"), "/proc/absent"),
+    ],
+)
+def test_a_refused_recording_empties_no_file(qroce, arguments, message):
+    files = program, _ = qroce.folder / "program", qroce.folder / "earlier"
+    for file in files:
+        file.write_text("kept")
+    program.chmod(0o755)
+    result = qroce("run", *arguments)
+    assert result.returncode == 2 and message in result.stderr
+    assert [file.read_text() for file in files] == ["kept", "kept"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import control, debugger, device, faults, inspection, recording
 from .. import lab as labs
-from ..errors import BAD_USAGE, STRICT_FAILED, TIMED_OUT, LauncherError
+from ..errors import STRICT_FAILED, TIMED_OUT, LauncherError
 from ..lab import Lab
 from ..network import DEVICE_ID
 from ..node import Node
@@ -109,12 +109,11 @@ def _check(options: argparse.Namespace, spec: LabSpec) -> None:
     for name in ("strict", "fault", "trace"):
         if getattr(options, name) and "qroce" not in spec.rdma:
             raise LauncherError(f"--{name} needs a node that has a qroce")
-    files = [path.resolve() for path in (options.capture, options.trace) if path]
-    if len(set(files)) < len(files):
+    files = [path for path in (options.capture, options.trace) if path]
+    if len({path.resolve() for path in files}) < len(files):
         raise LauncherError("--capture and --trace name the same file")
     for path in files:
-        if path.is_dir() or not path.parent.is_dir():
-            raise LauncherError(f"no file can be made at {path}", BAD_USAGE)
+        recording.check_file(path)
 
 
 def _equip(
