@@ -34,8 +34,12 @@ bool qroce_pages_init(QroceEngine *e, QrocePages *pages,
 
 static QroceMemResult no_ram(QroceEngine *e, uint64_t addr)
 {
+    const char *why = e->ops.map_refusal ? e->ops.map_refusal(e->opaque, addr) :
+                                           "it is not RAM";
+
     return qroce_because(e, QROCE_MEM_DENIED,
-                         "DMA cannot reach bus address 0x%" PRIx64, addr);
+                         "DMA cannot reach bus address 0x%" PRIx64 ": %s", addr,
+                         why);
 }
 
 static QroceMemResult walk(QroceEngine *e, const QrocePages *pages,

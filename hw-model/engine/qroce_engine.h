@@ -48,6 +48,8 @@ typedef struct QroceHostOps {
      * shorten @len, but not to zero. Called several times per packet.
      */
     void *(*map)(void *opaque, uint64_t addr, size_t *len, bool write);
+    /* Optional: why map() has just refused @addr, for a message. */
+    const char *(*map_refusal)(void *opaque, uint64_t addr);
     /* The engine has written to this part of what one map() gave it. */
     void (*written)(void *opaque, uint64_t addr, size_t len);
     /* The same, for QroceConfig.device_memory. */

@@ -120,6 +120,22 @@ void *qroce_dma_map(QroceDma *dma, uint64_t addr, size_t *len, bool write)
     return window->cache.ptr + offset;
 }
 
+/* It does not translate again, which would give the guest a second fault. */
+const char *qroce_dma_refusal(QroceDma *dma, uint64_t addr)
+{
+    MemoryRegion *root = pci_get_address_space(dma->pci)->root, *mr;
+    bool behind_iommu;
+
+    if (!is_bus_master(dma)) {
+        return "bus mastering is off";
+    }
+    mr = memory_region_find(root, addr, 1).mr;
+    behind_iommu = mr && memory_region_get_iommu(mr);
+    memory_region_unref(mr);
+    return behind_iommu ? "the IOMMU does not map it to RAM for this access" :
+                          "it is not RAM that allows this access";
+}
+
 void qroce_ram_written(QroceDma *dma, MemoryRegion *mr, hwaddr offset,
                        hwaddr len)
 {

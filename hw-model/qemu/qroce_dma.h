@@ -26,8 +26,9 @@ typedef struct QroceDma {
 void qroce_dma_init(QroceDma *dma, PCIDevice *pci);
 void qroce_dma_cleanup(QroceDma *dma);
 
-/* As QroceHostOps.map and .written. Call them within an RCU read section. */
+/* As in QroceHostOps. Call them within an RCU read section. */
 void *qroce_dma_map(QroceDma *dma, uint64_t addr, size_t *len, bool write);
+const char *qroce_dma_refusal(QroceDma *dma, uint64_t addr);
 void qroce_dma_written(QroceDma *dma, uint64_t addr, size_t len);
 
 /* Marks part of a RAM region dirty, and drops the code translated from it. */

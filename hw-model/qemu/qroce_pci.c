@@ -185,6 +185,13 @@ static void *qroce_map(void *opaque, uint64_t addr, size_t *len, bool write)
     return qroce_dma_map(&s->dma, addr, len, write);
 }
 
+static const char *qroce_map_refusal(void *opaque, uint64_t addr)
+{
+    QroceState *s = opaque;
+
+    return qroce_dma_refusal(&s->dma, addr);
+}
+
 static void qroce_written(void *opaque, uint64_t addr, size_t len)
 {
     QroceState *s = opaque;
@@ -257,6 +264,7 @@ static void qroce_yield(void *opaque)
 
 static const QroceHostOps qroce_host_ops = {
     .map = qroce_map,
+    .map_refusal = qroce_map_refusal,
     .written = qroce_written,
     .device_memory_written = qroce_memory_written,
     .interrupt = qroce_interrupt,
