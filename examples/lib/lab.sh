@@ -17,15 +17,15 @@ PACKAGES=(
 # lab OPTION...: start two nodes with these options of `qroce run`.
 lab() {
     [ -z "${QROCE_NODE-}" ] || return 0
-    PATH=$LIB/../../scripts:$PATH
-    local example
+    local qroce=$LIB/../../scripts/qroce folder=. example
+    [ -x "$qroce" ] || qroce=qroce
     example=$(realpath --relative-base=. "$0")
     if [[ $example = /* ]]; then
-        echo "Working in ${example%/*}, since nodes see only that folder." >&2
-        cd "${example%/*}"
-        example=${example##*/}
+        folder=${example%/*} example=${example##*/}
+        echo "The nodes work in $folder, since they see only one folder." >&2
     fi
-    exec qroce run --nodes 2 "${PACKAGES[@]/#/--package=}" "$@" -- "./$example"
+    exec "$qroce" run --nodes 2 --folder="$folder" "${PACKAGES[@]/#/--package=}" \
+        "$@" -- bash "./$example"
 }
 
 fail() {
@@ -67,10 +67,13 @@ rdma_bytes() {
 # over_rdma TITLE BYTES COMMAND...: run COMMAND, which must move at least BYTES
 # over RDMA. Software that falls back to TCP fails here.
 over_rdma() {
-    local title=$1 least=$2 before moved
+    local title=$1 least=$2 before status moved
     shift 2
     before=$(rdma_bytes)
     "$@"
+    status=$?
+    # After `if` or before `||`, a failure does not end the script.
+    ((status == 0)) || return "$status"
     moved=$(($(rdma_bytes) - before))
     ((moved >= least)) || fail "$title: RDMA carried $moved bytes, not $least"
     echo "ok: $title ($((moved / KIB)) KiB over RDMA)"

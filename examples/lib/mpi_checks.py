@@ -2,6 +2,7 @@
 """Check MPI's point-to-point, collective and one-sided operations."""
 
 import os
+import subprocess
 from array import array
 from random import Random
 
@@ -13,6 +14,7 @@ left, right = (rank - 1) % world.size, (rank + 1) % world.size
 
 # Inline, copied, and large enough for a rendezvous.
 SIZES = (1, 4001, (1 << 18) + 3)
+DRAWS = 20
 
 
 def data(size: int, source: int, destination: int = 0) -> bytes:
@@ -67,33 +69,43 @@ def put_and_get(size: int) -> None:
 
 def atomics() -> None:
     """All ranks draw tickets from one counter, then race for one flag."""
-    draws = 20
     zero, one, old = array("q", [0]), array("q", [1]), array("q", [0])
     window = MPI.Win.Create(array("q", [0, 0]), disp_unit=8, comm=world)
     window.Lock_all()
     tickets = []
-    for _ in range(draws):
+    for _ in range(DRAWS):
         window.Fetch_and_op(one, old, 0, 0, MPI.SUM)
         window.Flush(0)
         tickets += old
     window.Compare_and_swap(one, zero, old, 0, 1)
     window.Unlock_all()
     window.Free()
-    assert sorted(world.allreduce(tickets)) == list(range(draws * world.size))
+    assert sorted(world.allreduce(tickets)) == list(range(DRAWS * world.size))
     assert world.allreduce(int(old == zero)) == 1
 
 
-def passed(name: str) -> None:
+def rdma_bytes() -> int:
+    ask = ["bash", "-c", ". ./lab.sh; rdma_bytes"]
+    return int(subprocess.check_output(ask, cwd=os.path.dirname(__file__)))
+
+
+def passed(name: str, least: int) -> None:
+    """MPI chooses a transport for each kind of operation, so each is counted."""
+    if rank == 0:
+        counts.append(rdma_bytes())
+        moved = counts[-1] - counts[-2]
+        assert moved >= least, f"{name}: RDMA carried {moved} bytes, not {least}"
     world.Barrier()
     if rank == 0:
         print("ok:", name, flush=True)
 
 
+counts = [rdma_bytes()] if rank == 0 else []
 hosts = set(world.allgather(MPI.Get_processor_name()))
 assert len(hosts) == int(os.environ["QROCE_NODES"])
 for check in (ring, broadcast, allgather, alltoall, allreduce, put_and_get):
     for size in SIZES:
         check(size)
-    passed(check.__name__)
+    passed(check.__name__, max(SIZES))
 atomics()
-passed("atomics")
+passed("atomics", 8 * DRAWS)

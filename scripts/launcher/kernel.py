@@ -56,7 +56,7 @@ def build(choice: str = versions.DEFAULT_KERNEL, rxe: bool = False) -> Kernel:
     )
     kconfig.require(
         tree.config(),
-        kconfig.fragments("lab", *(["rxe"] if rxe else [])),
+        kconfig.fragments("lab", "expert", *(["rxe"] if rxe else [])),
         f"the kernel in {tree.folder} must be built with:",
     )
     return _from_tree(tree)

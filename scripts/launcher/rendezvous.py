@@ -4,6 +4,7 @@
 import os
 from collections.abc import Callable, Sequence
 
+from . import spec
 from .node import Job
 
 # Takes an error, or "" for success.
@@ -38,7 +39,9 @@ class Rendezvous:
 
     def _find(self, node: str, reply: Reply) -> Job | None:
         for job in self._jobs:
-            if node.lower() in (job.node.name, str(job.node.index)):
+            name, index = job.node.name, job.node.index
+            names = (name, f"{name}-ipv6", index, spec.ipv4(index), spec.ipv6(index))
+            if node.lower() in map(str, names):
                 return job
         reply(f"no node is named {node}")
         return None

@@ -16,7 +16,7 @@ MAX_CPUS = 64
 DEFAULT_MEMORY_MIB = 512
 
 
-def _current_folder() -> Path:
+def current_folder() -> Path:
     try:
         return Path.cwd()
     except FileNotFoundError:
@@ -35,7 +35,7 @@ class LabSpec:
     memory_mib: int = DEFAULT_MEMORY_MIB
     cpus: int = 1
     iommu: bool = False
-    share: Path = field(default_factory=_current_folder)
+    share: Path = field(default_factory=current_folder)
     # One of SHARINGS. QEMU can save or move no guest that has the folder live.
     sharing: str = "live"
     strict: bool = False

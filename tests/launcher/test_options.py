@@ -49,6 +49,7 @@ def test_command_keeps_its_own_options(separator):
         ("run --timeout 0 -- true", "--timeout: '0'"),
         ("run --timeout nan -- true", "--timeout: 'nan'"),
         ("run --memory 1 -- true", "--memory: '1'"),
+        ("run --folder nowhere -- true", "--folder: 'nowhere' is not a folder"),
         ("test nothing", "no suite is named nothing"),
         ("build nothing", "'nothing' is none of"),
     ],

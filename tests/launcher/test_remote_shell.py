@@ -4,7 +4,7 @@
 SCRIPT = r"""
     [ $QROCE_NODE = 0 ] || exit 0
     qroce-rsh NODE1 echo '"$HOSTNAME  $PWD"' ';' 'echo oh >&2'
-    qroce-rsh node1 "qroce-rsh node0 'echo back on \$HOSTNAME'"
+    qroce-rsh 192.0.2.2 "qroce-rsh node0-ipv6 'echo back on \$HOSTNAME'"
     qroce-rsh node1 "$(printf 'word=%020000d\necho ${#word}' 0)"
     qroce-rsh node1 exit 3 || qroce-rsh node9 true || qroce-rsh node1
 """

@@ -50,6 +50,7 @@ def test_no_kernel(qroce, kernel, status, message):
 def test_unmet_options_are_named(qroce, rdma, more):
     changes = {
         "CONFIG_EROFS_FS": "n",
+        "CONFIG_SIGNALFD": "n",
         "CONFIG_MODULE_SIG_FORCE": "y",
         "CONFIG_BINFMT_SCRIPT": "m",
         # These do no harm.
@@ -57,19 +58,20 @@ def test_unmet_options_are_named(qroce, rdma, more):
         "CONFIG_NETDEVICES": "y",
         "CONFIG_NET_CORE": "y",
     }
-    write_config(qroce.folder, kconfig.fragments("lab") | changes)
+    write_config(qroce.folder, kconfig.fragments("lab", "expert") | changes)
     result = qroce("run", "--kernel=.", "--rdma", rdma, "--", "true")
     assert result.returncode == 125
     assert [line.strip() for line in result.stderr.splitlines()[1:]] == [
         "CONFIG_BINFMT_SCRIPT=y",
         "CONFIG_MODULE_SIG_FORCE=n",
         "CONFIG_EROFS_FS=y or m",
+        "CONFIG_SIGNALFD=y",
         *more,
     ]
 
 
 def test_unfinished_build(qroce):
-    write_config(qroce.folder, kconfig.fragments("lab"))
+    write_config(qroce.folder, kconfig.fragments("lab", "expert"))
     (qroce.folder / "modules.order").touch()
     result = qroce("build", "--kernel=.", "kernel")
     assert result.returncode == 125

@@ -3,12 +3,14 @@
 
 import argparse
 import math
+import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 
 from .. import lab, output, spec, versions
 from ..errors import LauncherError
@@ -52,6 +54,13 @@ def package(text: str) -> str:
     if not PACKAGE_NAME.fullmatch(keyword(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a Debian package's name")
     return keyword(text)
+
+
+def folder(text: str) -> Path:
+    path = os.path.expanduser(text)
+    if not os.path.isdir(path):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+    return Path(path)
 
 
 def add_link(parser: argparse.ArgumentParser) -> None:
@@ -107,11 +116,18 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="each node's memory (default: %(default)s)",
     )
     parser.add_argument(
+        "--folder",
+        type=folder,
+        default=Path(),
+        metavar="PATH",
+        help="the folder that the nodes see and work in (default: the current one)",
+    )
+    parser.add_argument(
         "--share",
         type=keyword,
         choices=spec.SHARINGS,
         default="live",
-        help="how the nodes get the current folder (default: live); "
+        help="how the nodes get that folder (default: live); "
         "`save` and `migrate` need one of the others",
     )
     add_running(parser)
@@ -152,6 +168,7 @@ def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
         memory_mib=options.memory,
         cpus=options.cpus,
         iommu=options.iommu,
+        share=(spec.current_folder() / options.folder).resolve(),
         sharing=options.share,
         qemu_arguments=tuple(options.qemu_args),
     )
