@@ -6,9 +6,10 @@
 #ifndef QROCE_COMPAT_H
 #define QROCE_COMPAT_H
 
+#include <linux/ethtool.h>
 #include <linux/hmm.h>
 #include <rdma/ib_umem_odp.h>
-#if __has_include(<rdma/iter.h>)
+#if __has_include("rdma/iter.h")
 #include <rdma/iter.h>
 #endif
 
@@ -20,7 +21,11 @@
 #endif
 
 #ifndef HAVE_ETHTOOL_PUTS
-#define ethtool_puts(data, text) ethtool_sprintf(data, "%s", text)
+static inline void ethtool_puts(u8 **data, const char *text)
+{
+	strscpy(*data, text, ETH_GSTRING_LEN);
+	*data += ETH_GSTRING_LEN;
+}
 #endif
 
 /* Newer cores put a handler of their own before the client's, to see drains. */

@@ -8,9 +8,11 @@
 #include <rdma/ib_umem_odp.h>
 
 #define HAS_MEMBER(type, member) static_assert(sizeof_field(type, member))
-#define HAS_OP(name) HAS_MEMBER(struct ib_device_ops, name)
+#define HAS_FUNCTION(name) static_assert(sizeof(typeof(name) *))
+#define OPS typeof_member(struct ib_device, ops)
+#define HAS_OP(name) HAS_MEMBER(OPS, name)
 #define OP_IS(name, type) \
-	static_assert(__same_type(((struct ib_device_ops *)0)->name, type))
+	static_assert(__same_type(typeof_member(OPS, name), type))
 
 #ifdef PROBE_ATOMIC_WRITE
 static_assert(IB_DEVICE_ATOMIC_WRITE);
@@ -21,11 +23,11 @@ static_assert(IB_DEVICE_FLUSH_GLOBAL);
 #endif
 
 #ifdef PROBE_UMEM_GET_VA
-static_assert(sizeof(&ib_umem_get_va));
+HAS_FUNCTION(ib_umem_get_va);
 #endif
 
 #ifdef PROBE_ETHTOOL_PUTS
-static_assert(sizeof(&ethtool_puts));
+HAS_FUNCTION(ethtool_puts);
 #endif
 
 #ifdef PROBE_SRQ_COMPLETION

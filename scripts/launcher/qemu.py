@@ -40,13 +40,13 @@ def files() -> sources.Files:
 
 def build(version: str | None = None) -> Path:
     """Return a QEMU that runs on the host."""
-    version = version or versions.qemu()
-    origin = ORIGINS[version]
+    chosen = version or versions.qemu()
+    origin = ORIGINS[chosen]
     device = files()
     recipe = sources.recipe("qemu-build")
 
     def make(out: Path) -> None:
-        with grafted_tree(device, version) as tree:
+        with grafted_tree(device, chosen) as tree:
             build_root().cook("building QEMU", recipe, tree, out)
 
     name = cache.key(_tree_key(origin), recipe, device)

@@ -15,6 +15,9 @@ LAB = LabSpec(**ALONE, packages=("python3-pyverbs",), share=Path(__file__).paren
 SECONDS = 1800
 # docs/verbs.md gives the reasons. Any other skip is a missing feature.
 MAY_SKIP = ("test_mr.DmaBuf", "test_tag_matching.")
+if LAB.kernel == "6.1":
+    # Its RDMA core does not know FLUSH.
+    MAY_SKIP += ("test_qpex.QpExTestCase.test_qp_ex_rc_flush",)
 
 
 def run_in_guest(*names):
