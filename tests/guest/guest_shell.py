@@ -5,6 +5,7 @@ from support import client_server, run
 
 # Shell functions for tests' scripts.
 PRELUDE = r"""
+    trap 'echo "failed: $BASH_COMMAND" >&2' ERR
     device=/sys/class/infiniband/$QROCE_DEVICE
     port=$device/ports/1
     pci=$(readlink -f $device/device)
