@@ -180,7 +180,10 @@ int qroce_cmd_query(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 int qroce_cmd_destroy(struct qroce_dev *dev, enum qroce_cmd_opcode opcode,
 		      u32 handle)
 {
-	int err = qroce_cmd(dev, opcode, handle, NULL, 0);
+	const struct qroce_cmd_destroy cmd = {
+		.abandoned = !!(current->flags & PF_EXITING),
+	};
+	int err = qroce_cmd(dev, opcode, handle, &cmd, sizeof(cmd));
 
 	if (err == -EBUSY)
 		return err;

@@ -95,17 +95,31 @@ static void wait_for_room(QroceEngine *e, QroceQp *qp, QroceLane *lane)
     }
 }
 
+/* Each copy for a flow or a group costs one, so a frame can cost hundreds. */
+static bool note_overspending(QroceScheduler *sched, int from)
+{
+    if (G_UNLIKELY(from - sched->budget > 2 * QUANTUM)) {
+        sched->overspent = true;
+        return true;
+    }
+    return false;
+}
+
 /* Gives a turn to the first QP in @line. Returns false if it still waits. */
 static bool serve_first(QroceEngine *e, GQueue *line)
 {
     QroceQp *qp = line->head->data;
     QroceStep step = QROCE_STEP_DONE;
+    int budget = e->sched.budget;
     int steps = 0;
 
     e->qp_in_hand = qp;
     while (steps < QUANTUM && step == QROCE_STEP_DONE) {
         step = qroce_qp_step(e, qp);
         steps++;
+        if (note_overspending(&e->sched, budget)) {
+            break;
+        }
     }
     e->qp_in_hand = NULL;
     if (step == QROCE_STEP_STALLED && steps == 1 &&
@@ -181,6 +195,7 @@ static bool receive_some(QroceEngine *e, QroceLink *link)
             qroce_ingress_discard(e, frame, length);
         }
     }
+    note_overspending(&e->sched, 0);
     return true;
 }
 
@@ -214,7 +229,9 @@ bool qroce_sched_run(QroceEngine *e)
 {
     bool more = true;
 
-    for (unsigned round = 0; round < MAX_ROUNDS && more; round++) {
+    e->sched.overspent = false;
+    for (unsigned round = 0; round < MAX_ROUNDS && more && !e->sched.overspent;
+         round++) {
         more = run_round(e);
     }
     qroce_events_deliver(e);

@@ -405,6 +405,8 @@ typedef struct QroceScheduler {
     QroceLane *full_lane;
     /* Packets and entries left in this turn. */
     int budget;
+    /* In this call, one frame has gone to many QPs. */
+    bool overspent;
     bool input_left;
     bool output_left;
 } QroceScheduler;

@@ -129,6 +129,30 @@ static void test_priorities(void)
     expect_taps("0101");
 }
 
+/* A frame that many flows see is all that one call does. */
+static void test_many_sniffers(void)
+{
+    const unsigned frames = 8;
+    uint32_t flow = 0;
+
+    start();
+    for (unsigned i = 0; i < 200; i++) {
+        flow = add_flow(NULL, 0, 0, QROCE_FLOW_SNIFFER);
+    }
+    qp_move(server.qp, QPS(SQD));
+    for (unsigned i = 0; i < frames; i++) {
+        send_frame(&server, FOREIGN, 1);
+        send_frame(&client, FOREIGN, 1);
+    }
+    cable.now += LATENCY;
+    qp_move(server.qp, QPS(RTS));
+    g_assert_cmpuint(COUNT(server.node, RX_PACKETS), ==, 1);
+    g_assert_cmpuint(COUNT(server.node, TX_PACKETS), ==, 1);
+    settle();
+    MUST(server.node, QUERY_FLOW, flow);
+    g_assert_cmpuint(server.node->reply.flow_counts.packets, ==, 2 * frames);
+}
+
 static void test_default_and_sniffer(void)
 {
     start();
@@ -311,5 +335,6 @@ int main(int argc, char **argv)
     ADD_TABLE("/ethernet/rss", test_rss, vectors);
     add_test("/ethernet/multicast", test_multicast);
     add_test("/ethernet/checksums", test_checksums);
+    add_test("/ethernet/many-sniffers", test_many_sniffers);
     return g_test_run();
 }
