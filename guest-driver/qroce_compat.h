@@ -9,12 +9,13 @@
 #include <linux/ethtool.h>
 #include <linux/hmm.h>
 #include <rdma/ib_umem_odp.h>
-#if __has_include("rdma/iter.h")
-#include <rdma/iter.h>
-#endif
 
 #include "qroce_features.h"
 #include "qroce_verbs.h"
+
+#ifdef HAVE_ITER_HEADER
+#include <rdma/iter.h>
+#endif
 
 #ifndef HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get

@@ -14,6 +14,10 @@
 #define OP_IS(name, type) \
 	static_assert(__same_type(typeof_member(OPS, name), type))
 
+#ifdef PROBE_ITER_HEADER
+#include <rdma/iter.h>
+#endif
+
 #ifdef PROBE_ATOMIC_WRITE
 static_assert(IB_DEVICE_ATOMIC_WRITE);
 #endif
