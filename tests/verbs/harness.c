@@ -139,28 +139,35 @@ static int opened(int fd)
     return fd;
 }
 
+/* Nodes work in pairs, of which the first is the requester. */
+static bool is_first_of_pair(void)
+{
+    return node_number() % 2;
+}
+
 /* A new connection for each case, so that a failed one leaves nothing. */
 static int connect_nodes(void)
 {
     static int listener = -1;
-    struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *node0;
+    g_autofree char *name = g_strdup_printf("node%d", (node_number() - 1) & ~1);
+    struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *first;
     int fd;
 
-    assert_ok(getaddrinfo("node0", MEETING_PORT, &hints, &node0));
-    if (listener < 0 && node_number() == 1) {
-        listener = opened(socket(node0->ai_family, SOCK_STREAM, 0));
+    assert_ok(getaddrinfo(name, MEETING_PORT, &hints, &first));
+    if (listener < 0 && is_first_of_pair()) {
+        listener = opened(socket(first->ai_family, SOCK_STREAM, 0));
         assert_ok(setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 },
                              sizeof(int)));
-        assert_ok(bind(listener, node0->ai_addr, node0->ai_addrlen));
+        assert_ok(bind(listener, first->ai_addr, first->ai_addrlen));
         assert_ok(listen(listener, 1));
     }
     if (listener >= 0) {
         fd = opened(accept(listener, NULL, NULL));
     } else {
-        fd = opened(socket(node0->ai_family, SOCK_STREAM, 0));
-        WAIT_FOR(!connect(fd, node0->ai_addr, node0->ai_addrlen));
+        fd = opened(socket(first->ai_family, SOCK_STREAM, 0));
+        WAIT_FOR(!connect(fd, first->ai_addr, first->ai_addrlen));
     }
-    freeaddrinfo(node0);
+    freeaddrinfo(first);
     assert_ok(
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)));
     return fd;
@@ -219,7 +226,7 @@ static void run_case(const void *data)
         g_str_has_prefix(c->path, "/final")) {
         finish_side(start_side(c, BOTH, -1, -1, log), log);
     } else if (node_count() > 1) {
-        finish_side(start_side(c, node_number() == 1 ? REQUESTER : RESPONDER,
+        finish_side(start_side(c, is_first_of_pair() ? REQUESTER : RESPONDER,
                                connect_nodes(), -1, log),
                     log);
     } else {
