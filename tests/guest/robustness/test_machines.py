@@ -8,7 +8,6 @@ from guest_shell import NVME_COMPARE, NVME_CONNECT, NVME_TARGET, rping, shell
 from support import ALONE, FABRIC
 
 
-
 def test_traffic_and_a_reset_behind_an_iommu(private_lab):
     """The IOMMU sees any access to memory that the driver has given back."""
     lab = private_lab(**FABRIC, iommu=True)

@@ -129,11 +129,15 @@ def test_soak(private_lab, traffic_folder, capsys):
         received, hits = one_round(lab, random)
         assert received and hits
         victim = random.randrange(4)
-        fail = f"[ $QROCE_NODE != {victim} ] || with_reset qroce fault fatal,node={victim}"
+        fail = (
+            f"[ $QROCE_NODE != {victim} ] || with_reset qroce fault fatal,node={victim}"
+        )
         shell(lab, fail)
         memory.append(memory_kib(lab))
         with capsys.disabled():
-            print(f"\n{received >> 20} MiB, {hits} faults, KiB held: {memory[-1]}", end="")
+            print(
+                f"\n{received >> 20} MiB, {hits} faults, KiB held: {memory[-1]}", end=""
+            )
 
     third = len(memory) // 3
     for sizes in zip(*memory):
