@@ -24,13 +24,13 @@ def machine(tmp_path_factory):
 
 @pytest.fixture
 def nic(machine):
-    nic = hw.Nic(machine)
-    nic.map()
+    fresh = hw.Nic(machine)
+    fresh.map()
     machine.write(hw.CONTROL, hw.RESET)
     start = machine.log.stat().st_size
-    nic.said = lambda: machine.log.read_bytes()[start:].decode()
-    yield nic
-    nic.assert_recovers()
+    fresh.said = lambda: machine.log.read_bytes()[start:].decode()
+    yield fresh
+    fresh.assert_recovers()
 
 
 def ones(size):

@@ -18,7 +18,7 @@ from .options import keyword
 
 TESTS = sources.CHECKOUT / "tests"
 C_SUITE = "engine"
-DEFAULT_SUITES = (C_SUITE, "launcher", "guest")
+DEFAULT_SUITES = (C_SUITE, "device", "launcher", "guest")
 
 
 def pytest_suites() -> dict[str, list[str]]:
