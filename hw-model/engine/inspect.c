@@ -88,7 +88,7 @@ enum qroce_wait qroce_qp_waits_for(QroceEngine *e, const QroceQp *qp)
     return QROCE_WAIT_NOTHING;
 }
 
-#define COUNTER_NAME(id, name) #name,
+#define COUNTER_NAME(id, name) "" #name,
 
 static GVariant *describe_counters(const uint64_t *counters, bool zeroes)
 {
@@ -103,7 +103,7 @@ static GVariant *describe_counters(const uint64_t *counters, bool zeroes)
     return g_variant_builder_end(&out);
 }
 
-#define WAIT_TEXT(id, text) text,
+#define WAIT_TEXT(id, text) "" text,
 
 static GVariant *describe_qp(QroceEngine *e, void *object)
 {

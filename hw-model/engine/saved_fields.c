@@ -20,8 +20,9 @@
     ELEMENTS(label, how, member, 1, __VA_ARGS__)
 #define ARRAY(label, how, member, ...) \
     ELEMENTS(label, how, member, G_N_ELEMENTS(MEMBER(member)), __VA_ARGS__)
-#define LARGEST(member) \
-    _Generic(MEMBER(member), bool: 1, default: ~0ULL >> (64 - 8 * SIZE(member)))
+#define IS_BOOL(member) \
+    __builtin_types_compatible_p(typeof(MEMBER(member)), bool)
+#define LARGEST(member) (IS_BOOL(member) ? 1 : ~0ULL >> (64 - 8 * SIZE(member)))
 
 #define UP_TO(label, member, most, ...) \
     ROW(label, NUMBER, member, .max = (most), __VA_ARGS__)

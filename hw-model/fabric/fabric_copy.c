@@ -5,65 +5,15 @@
  * back from the reader, and writing past the caches is twice as quick. The
  * host moves threads as it likes, so a busy ring keeps timing both ways.
  */
-#include <string.h>
-
 #include "fabric_internal.h"
 
-#define CACHE_LINE 64
 /* A lap is a ring's worth of bulk data. Each cycle ends with a trial. */
 #define CYCLE_LAPS 64
 #define TRIAL_LAPS 3
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-
-static void prefetch_for_writing(const uint8_t *line)
-{
-    /* For a baseline x86-64, the built-in only prefetches for reading. */
-    __asm__("prefetchw %0" : : "m"(*line));
-}
-
-void fabric_copy_past_caches(void *to, const void *from, size_t size)
-{
-    for (size_t i = 0; i < size / sizeof(__m128i); i += 4) {
-#pragma GCC unroll 4
-        for (size_t j = i; j < i + 4; j++) {
-            _mm_stream_si128((__m128i *)to + j,
-                             _mm_loadu_si128((const __m128i *)from + j));
-        }
-    }
-}
-
-void fabric_copy_finish(void)
-{
-    _mm_sfence();
-}
-#else
-static void prefetch_for_writing(const uint8_t *line)
-{
-    __builtin_prefetch(line, 1);
-}
-
-void fabric_copy_past_caches(void *to, const void *from, size_t size)
-{
-    memcpy(to, from, size);
-}
-
-void fabric_copy_finish(void)
-{
-}
-#endif
-
-void fabric_prefetch_room(const void *start, size_t size)
-{
-    for (size_t i = 0; i < size; i += CACHE_LINE) {
-        prefetch_for_writing((const uint8_t *)start + i);
-    }
-}
-
 void fabric_prefetch_unread(const void *start, size_t size)
 {
-    for (size_t i = 0; i < size; i += CACHE_LINE) {
+    for (size_t i = 0; i < size; i += FABRIC_CACHE_LINE) {
         __builtin_prefetch((const uint8_t *)start + i);
     }
 }

@@ -135,6 +135,7 @@ struct QroceFabric {
 };
 
 /* fabric_copy.c */
+#define FABRIC_CACHE_LINE 64
 void fabric_prefetch_room(const void *start, size_t size);
 void fabric_prefetch_unread(const void *start, size_t size);
 /* Whole, aligned cache lines. They are visible after fabric_copy_finish(). */

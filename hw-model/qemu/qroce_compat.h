@@ -3,16 +3,13 @@
 #ifndef QROCE_COMPAT_H
 #define QROCE_COMPAT_H
 
-#if __has_include("hw/core/qdev.h")
+#if QEMU_VERSION_MAJOR >= 11
 #include "hw/core/qdev.h"
 #include "hw/core/qdev-properties.h"
+#include "system/memory_cached.h"
 #else
 #include "hw/qdev-core.h"
 #include "hw/qdev-properties.h"
-#endif
-
-#if __has_include("system/memory_cached.h")
-#include "system/memory_cached.h"
 #endif
 
 /* What the last argument of a class_init points to. */
