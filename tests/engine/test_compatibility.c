@@ -71,8 +71,14 @@ static bool guest_idle(void *opaque)
 
 static QroceEngine *device_new(void)
 {
-    static const QroceHostOps ops = { map,       written,  written,
-                                      interrupt, log_line, guest_idle };
+    static const QroceHostOps ops = {
+        .map = map,
+        .written = written,
+        .device_memory_written = written,
+        .interrupt = interrupt,
+        .log = log_line,
+        .guest_idle = guest_idle,
+    };
     const QroceConfig config = {
         .mac = { 2, 0, 0, 0, 0, 1 },
         .seed = REGION_KEY >> 8,
