@@ -79,7 +79,6 @@ struct qroce_dev {
 	struct net_device *netdev;
 	bool has_clients;
 	bool reported_active;
-	bool reported_failure;
 
 	struct ida contexts;
 	struct ida domains;

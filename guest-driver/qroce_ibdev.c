@@ -217,7 +217,6 @@ static void qroce_set_has_clients(struct qroce_dev *dev, bool has_clients)
 	rtnl_lock();
 	dev->has_clients = has_clients;
 	dev->reported_active = false;
-	dev->reported_failure = false;
 	qroce_update_status(dev);
 	rtnl_unlock();
 }

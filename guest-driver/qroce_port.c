@@ -39,6 +39,7 @@ void qroce_update_status(struct qroce_dev *dev)
 
 	ASSERT_RTNL();
 
+	/* The core raises IB_EVENT_DEVICE_FATAL when the reset unregisters. */
 	if (failed) {
 		qroce_halt(dev);
 		queue_delayed_work(dev->wq, &dev->reset_work, 0);
@@ -60,11 +61,6 @@ void qroce_update_status(struct qroce_dev *dev)
 		dev->reported_active = active;
 		qroce_dispatch(dev, active ? IB_EVENT_PORT_ACTIVE :
 					     IB_EVENT_PORT_ERR);
-	}
-
-	if (failed && !dev->reported_failure) {
-		dev->reported_failure = true;
-		qroce_dispatch(dev, IB_EVENT_DEVICE_FATAL);
 	}
 }
 

@@ -202,6 +202,16 @@ void expect_event(End *end, enum ibv_event_type type, const void *object)
     g_assert_true(!object || event.element.qp == object);
 }
 
+void expect_device_fatal(End *end)
+{
+    enum ibv_event_type type;
+
+    do {
+        type = wait_for_event(end).event_type;
+    } while (type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_PORT_ERR);
+    g_assert_cmpint(type, ==, IBV_EVENT_DEVICE_FATAL);
+}
+
 void assert_no_event(End *end)
 {
     g_usleep(QUIET_US);

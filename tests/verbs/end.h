@@ -186,6 +186,8 @@ void assert_cq_stays_empty(struct ibv_cq *cq);
 struct ibv_async_event wait_for_event(End *end);
 /* The next event is this one, for this object. */
 void expect_event(End *end, enum ibv_event_type type, const void *object);
+/* The port and its GIDs may go first. */
+void expect_device_fatal(End *end);
 void assert_no_event(End *end);
 bool is_readable(int fd);
 void expect_notification(End *end, struct ibv_cq *cq);

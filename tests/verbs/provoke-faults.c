@@ -77,23 +77,13 @@ CASE("/local/fault/link-flap", link_flap)
     expect_event(end, IBV_EVENT_PORT_ACTIVE, NULL);
 }
 
-static void expect_fatal(End *end)
-{
-    enum ibv_event_type type = wait_for_event(end).event_type;
-
-    if (type == IBV_EVENT_PORT_ERR) {
-        type = wait_for_event(end).event_type;
-    }
-    g_assert_cmpint(type, ==, IBV_EVENT_DEVICE_FATAL);
-}
-
 CASE("/final/fault/command-hang", command_hang)
 {
     End *end = end_open(OPTIONS());
 
     inject("command-hang,opcode=create_cq");
     g_assert_null(create_cq(end));
-    expect_fatal(end);
+    expect_device_fatal(end);
 }
 
 CASE("/final/fault/fatal", fatal)
@@ -101,5 +91,5 @@ CASE("/final/fault/fatal", fatal)
     End *end = end_new(OPTIONS());
 
     inject("fatal");
-    expect_fatal(end);
+    expect_device_fatal(end);
 }

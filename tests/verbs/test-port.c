@@ -92,26 +92,19 @@ CASE("/final/device-fails", device_fails)
     for (int i = 0; i < 2; i++) {
         assert_refused(ibv_create_cq(end->context, 1, NULL, NULL, 0), EIO);
     }
-    /* The kernel delivers these two in either order. */
-    g_assert_cmphex(1 << wait_for_event(end).event_type |
-                        1 << wait_for_event(end).event_type,
-                    ==, 1 << IBV_EVENT_PORT_ERR | 1 << IBV_EVENT_DEVICE_FATAL);
+    expect_device_fatal(end);
     assert_no_event(end);
-    assert_ok(ibv_destroy_qp(end->qp));
+    assert_ok(ibv_close_device(end->context));
 }
 
 /* What is still mapped stays harmless, and the context can be closed. */
 CASE("/final/device-goes-away", device_goes_away)
 {
     End *end = end_new(OPTIONS(.memory = MEMORY_DEVICE));
-    enum ibv_event_type type;
 
     shell("cd %s/device; basename $(pwd -P) >driver/unbind",
           end->context->device->ibdev_path);
-    do {
-        type = wait_for_event(end).event_type;
-    } while (type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_PORT_ERR);
-    g_assert_cmpint(type, ==, IBV_EVENT_DEVICE_FATAL);
+    expect_device_fatal(end);
 
     post(end, IBV_WR_RDMA_WRITE);
     assert_cq_stays_empty(end->send_cq);
