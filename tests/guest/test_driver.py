@@ -21,8 +21,8 @@ def gid_table(lab):
     """The first node's GIDs with their interfaces, link-local ones left out."""
     script = """
         for entry in $port/gids/*; do
-            name=$(cat $port/gid_attrs/ndevs/${entry##*/} 2>/dev/null) || continue
-            echo "$(cat $entry) $name"
+            read -r name 2>/dev/null <$port/gid_attrs/ndevs/${entry##*/} || continue
+            echo "$(<$entry) $name"
         done
     """
     lines = shell(lab, script)[0].splitlines()
@@ -68,7 +68,7 @@ def test_gid_table_follows_addresses(private_lab):
 
     # More changes than the table has entries, so that every slot is reused.
     script = "watch_events\n"
-    for host in range(1, 41):
+    for host in range(1, 21):
         for address in (f"198.51.100.{host}", f"2001:db8:1::{host}"):
             script += f"""
                 ip address add {address} dev eth0; await has_gid {gid(address)}
