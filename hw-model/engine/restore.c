@@ -318,9 +318,10 @@ static void drop_waiting_frames(QroceLink *link)
 {
     size_t length;
 
-    for (unsigned i = 0;
-         i < MAX_WAITING_FRAMES && link->ops->receive(link, &length); i++) {
-        continue;
+    for (unsigned i = 0; i < MAX_WAITING_FRAMES; i++) {
+        if (!link->ops->receive(link, &length)) {
+            break;
+        }
     }
     link->ops->flush(link, false);
 }

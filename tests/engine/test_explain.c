@@ -111,7 +111,7 @@ static void test_psns_differ(void)
 
 static void test_mtus_differ(void)
 {
-    for (uint8_t mtu = IBV_MTU_512; mtu <= IBV_MTU_2048; mtu += 2) {
+    for (int mtu = IBV_MTU_512; mtu <= IBV_MTU_2048; mtu += 2) {
         pair_create(QP(RC), false, 0);
         server.attr.mtu = mtu;
         pair_connect();
@@ -200,7 +200,7 @@ static void test_not_ready(void)
 
 static void test_lost_messages(void)
 {
-    for (uint8_t type = QP(UC); type <= QP(UD); type++) {
+    for (int type = QP(UC); type <= QP(UD); type++) {
         pair_init(type);
         post(WR(SEND), 8);
         settle();

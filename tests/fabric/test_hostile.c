@@ -217,13 +217,16 @@ static void test_bad_rings(void)
     victim_start();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         Rogue r = rogue_new();
+        int fd;
 
         rogue_write(&r, 0, cases[i].kind, cases[i].len);
         r.ring->start = cases[i].start;
         r.ring->head = cases[i].head;
         end_expect_nothing(victim);
         g_assert_false(victim->ops->want_wakeups(victim->link, true));
-        assert_thrown_out(dup(r.socket), cases[i].reason);
+        fd = dup(r.socket);
+        g_assert(fd >= 0);
+        assert_thrown_out(fd, cases[i].reason);
         rogue_free(&r);
     }
     victim_finish();

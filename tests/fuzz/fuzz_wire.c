@@ -114,7 +114,7 @@ void fuzz_make_seeds(void)
                                           "ecn;duplicate=0.2" };
 
     for (size_t i = 0; i < G_N_ELEMENTS(faults); i++) {
-        for (uint8_t connection = 0; connection < CONNECTIONS; connection++) {
+        for (int connection = 0; connection < CONNECTIONS; connection++) {
             seed_append(&connection, 1);
             start(connection, faults[i]);
             record_frames();

@@ -122,5 +122,6 @@ CASE("/any/beside-bulk", beside_bulk)
         g_array_append_val(times, took);
     }
     g_array_sort(times, compare_times);
-    report(g_array_index(times, int, times->len * 99 / 100));
+    g_array_set_size(times, times->len * 99 / 100 + 1);
+    report(g_array_index(times, int, times->len - 1));
 }
