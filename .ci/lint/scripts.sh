@@ -4,6 +4,7 @@
 . .ci/lint/common.sh
 mapfile -t examples < <(find examples -type f \( -name '*.sh' -o ! -name '*.*' \))
 check shellcheck -x .ci/run .ci/lint/*.sh images/recipes/*.sh \
+    scripts/completion.bash packaging/debian/qemu-wrapper \
     images/guest/init images/guest/{commands,helpers}/* "${examples[@]}"
 check flake8 scripts/qroce scripts tests examples
 check mypy --cache-dir /tmp/mypy scripts/qroce scripts/launcher

@@ -111,15 +111,22 @@ def kernel_root() -> BuildRoot:
     return _root("kernel-root", sources.package_list("kernel"))
 
 
+def package_root() -> BuildRoot:
+    return _root("package-root", sources.package_list("package"))
+
+
+def unpack(name: str, tar: Path) -> None:
+    """Replace a system's tar with its files, as the caller's own."""
+    argv = ["tar", "-xf", str(tar), "-C", str(tar.parent), "--exclude=./dev/*"]
+    step(f"unpacking the {name}", [*argv, "--no-same-owner", "--no-same-permissions"])
+    tar.unlink()
+
+
 def _root(kind: str, packages: Sequence[str]) -> BuildRoot:
     name = kind.replace("-", " ")
 
     def make(folder: Path) -> None:
-        tar = folder / "root.tar"
-        debian.bootstrap(f"making the {name}", "apt", packages, tar)
-        unpack = ["tar", "-xf", str(tar), "-C", str(folder), "--exclude=./dev/*"]
-        plain = ["--no-same-owner", "--no-same-permissions"]
-        step(f"unpacking the {name}", unpack + plain)
-        tar.unlink()
+        debian.bootstrap(f"making the {name}", "apt", packages, folder / "root.tar")
+        unpack(name, folder / "root.tar")
 
     return BuildRoot(cache.artifact(kind, cache.key(debian.SUITE, packages), make))

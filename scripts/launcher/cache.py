@@ -50,8 +50,12 @@ def artifact(kind: str, name: str, make: Callable[[Path], None]) -> Path:
         with lock(kind):
             if not path.exists():
                 partial = _empty(path.with_name("partial"))
-                make(partial)
-                partial.rename(path)
+                try:
+                    make(partial)
+                    partial.rename(path)
+                finally:
+                    # On a full disk, what is left over would block the next try.
+                    shutil.rmtree(partial, ignore_errors=True)
                 _prune(path.parent)
     os.utime(path)
     return path
@@ -74,6 +78,24 @@ def workspace(
         yield path
 
 
+def kinds() -> list[str]:
+    """Only a folder that has a lock is ours: QROCE_CACHE can name any folder."""
+    folders = (file.with_suffix("") for file in directory().glob("*.lock"))
+    return sorted(f.name for f in folders if f.is_dir() and not f.is_symlink())
+
+
+def remove(kind: str) -> None:
+    with lock(kind):
+        for path in list((directory() / kind).iterdir()):
+            _remove(path)
+        (directory() / kind).rmdir()
+
+
+def _remove(path: Path) -> None:
+    # Renamed first: an interrupted removal must not look complete.
+    shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
+
+
 def _empty(path: Path) -> Path:
     if path.exists():
         shutil.rmtree(path)
@@ -85,5 +107,4 @@ def _prune(folder: Path) -> None:
     used = sorted((path.stat().st_mtime, path) for path in folder.iterdir())
     for last_use, path in used[:-KEPT_PER_KIND]:
         if last_use < time.time() - KEPT_SECONDS:
-            # Renamed first: an interrupted removal must not look complete.
-            shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
+            _remove(path)

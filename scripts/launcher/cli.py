@@ -5,20 +5,25 @@ import argparse
 import os
 import signal
 import sys
+import textwrap
 from collections.abc import Sequence
 
+from . import sources
 from .commands import (
     bench,
     build,
     buildroot,
+    cache,
     coverage,
     demo,
     fault,
     fuzz,
     gdb,
+    graft,
     inspect,
     lint,
     migrate,
+    package,
     qemu,
     resume,
     run,
@@ -29,32 +34,30 @@ from .commands import (
 from .errors import LAUNCHER_FAILED, LauncherError
 from .progress import say
 
-COMMANDS = (
-    demo,
-    test,
-    run,
-    shell,
-    inspect,
-    fault,
-    gdb,
-    save,
-    resume,
-    migrate,
-    bench,
-    qemu,
-    build,
-    buildroot,
-    lint,
-    fuzz,
-    coverage,
-)
+COMMANDS = [demo, run, shell, inspect, fault, gdb, save, resume, migrate, bench]
+COMMANDS += [qemu, graft, cache, build, buildroot]
+# An installed launcher has no tests.
+if (sources.CHECKOUT / "tests").is_dir():
+    COMMANDS += [test, lint, fuzz, coverage, package]
+
+EXAMPLES = """
+qroce demo
+qroce run --nodes 2 -- ibv_devinfo
+qroce shell --nodes 2
+qroce run --help
+"""
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="qroce",
-        description="Run virtual machines that have an RDMA NIC. "
+        description="Run virtual machines that have an RDMA NIC.\n"
         "Each command first builds whatever it lacks.",
+        epilog=_epilog(EXAMPLES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"qroce {sources.version()}"
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in COMMANDS:
@@ -62,11 +65,17 @@ def make_parser() -> argparse.ArgumentParser:
             module.__name__.rpartition(".")[2],
             help=module.__doc__,
             description=module.__doc__,
+            epilog=_epilog(getattr(module, "EXAMPLES", "")),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         module.configure(command)
         command.set_defaults(execute=module.execute)
     return parser
+
+
+def _epilog(examples: str) -> str:
+    return examples and "examples:" + textwrap.indent(examples, "  ")
 
 
 def main(argv: Sequence[str]) -> int:

@@ -29,8 +29,15 @@ def apt_settings() -> list[str]:
     return ['Acquire::Retries "3";', *inherited]
 
 
-def bootstrap(title: str, variant: str, packages: Sequence[str], tar: Path) -> None:
-    """Write a system with `packages` to `tar`."""
+def bootstrap(
+    title: str,
+    variant: str,
+    packages: Sequence[str],
+    tar: Path,
+    options: Sequence[str] = (),
+    suite: str = SUITE,
+) -> None:
+    """Write a system with `packages` to `tar`. `options` are mmdebstrap's."""
     host.check_processor()
     host.install(host.BOOTSTRAP)
     host.check_rootless()
@@ -43,9 +50,10 @@ def bootstrap(title: str, variant: str, packages: Sequence[str], tar: Path) -> N
         "--include=" + ",".join(packages),
         "--dpkgopt=force-unsafe-io",
         *(f"--aptopt={line}" for line in apt_settings()),
+        *options,
         # These settings may hold a proxy's password.
         '--customize-hook=rm "$1/etc/apt/apt.conf.d/99mmdebstrap"',
-        SUITE,
+        suite,
         "-",
         *([mirror] if mirror else []),
     ]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import control, driver, sources
+from . import control, driver, kernel
 from .buildroot import build_root
 from .lab import BOOT_SECONDS_PER_NODE, TICK_SECONDS, Lab
 from .node import Node
@@ -29,7 +29,6 @@ SECTION = re.compile(
 def prepare(lab: Lab, folder: Path, cleanup: ExitStack) -> None:
     """Put a socket and a gdb script for each node in `folder`; stop the nodes."""
     short = cleanup.enter_context(control.short_name(folder))
-    kernel = lab.system.kernel
     jobs = lab.run(LIST_SYMBOLS, timeout=BOOT_SECONDS_PER_NODE * len(lab.nodes))
     for job in jobs:
         name = job.node.name
@@ -40,8 +39,9 @@ def prepare(lab: Lab, folder: Path, cleanup: ExitStack) -> None:
             _add_symbols(short / f"{name}.o", bases),
         ]
         if sections := dict(SECTION.findall(job.text)):
-            (folder / f"{name}.ko").symlink_to(driver.build(kernel) / "qroce.ko")
-            (folder / f"{name}.src").symlink_to(sources.CHECKOUT / "guest-driver")
+            module = driver.build(kernel.build(lab.spec.kernel), lab.spec.driver)
+            (folder / f"{name}.ko").symlink_to(module / "qroce.ko")
+            (folder / f"{name}.src").symlink_to(lab.spec.driver)
             commands += [_add_symbols(short / f"{name}.ko", sections)]
             commands += [f"directory {short / name}.src"]
         commands += ["set confirm on", f"target remote {short / name}"]

@@ -8,16 +8,16 @@ from .buildroot import build_root
 from .kernel import Kernel
 
 
-def files() -> sources.Files:
+def files(folder: Path = sources.DRIVER) -> sources.Files:
     return {
-        **sources.read("guest-driver", under="guest-driver"),
+        **sources.read(folder, under="guest-driver"),
         **sources.read("hw-model/include", under="hw-model/include"),
     }
 
 
-def build(kernel: Kernel) -> Path:
+def build(kernel: Kernel, folder: Path = sources.DRIVER) -> Path:
     """Return a folder to lay over the guest's root."""
-    driver = files()
+    driver = files(folder)
     compiling = sources.recipe("driver-compile")
     installing = sources.recipe("driver")
 

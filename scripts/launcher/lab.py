@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A lab: booted nodes on one link, which run jobs until it is closed."""
 
-import ipaddress
 import os
 import resource
 import selectors
@@ -11,13 +10,15 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from . import cache, checkers, machine, network, queries, spec
+from . import cache, checkers, guest_setup, machine, network, queries
+from . import system as systems
 from .errors import TIMED_OUT, LauncherError
 from .node import Job, Node
 from .output import Lines
 from .progress import say
 from .rendezvous import Rendezvous
 from .spec import LabSpec
+from .system import System
 
 BOOT_SECONDS_PER_NODE = 60
 KVM_PROBE_SECONDS = 10
@@ -27,7 +28,7 @@ TICK_SECONDS = 0.02
 
 
 class Lab:
-    def __init__(self, lab_spec: LabSpec, system: machine.System, accel: str) -> None:
+    def __init__(self, lab_spec: LabSpec, system: System, accel: str) -> None:
         self.spec = lab_spec
         self.system = system
         self.accelerator = accel
@@ -49,6 +50,17 @@ class Lab:
     def qroce_nodes(self) -> list[Node]:
         kinds = self.spec.rdma
         return [n for n in self.nodes if n.alive and kinds[n.index] == "qroce"]
+
+    def command(
+        self, node: Node, arguments: Sequence[str], channels: Sequence[int]
+    ) -> list[str]:
+        """Return a node's QEMU line. `arguments` has its network device."""
+        return [
+            *machine.command(self.system, self.spec, self.accelerator, channels),
+            *arguments,
+            *network.outside(self.spec, node.index),
+            *self.spec.qemu_arguments,
+        ]
 
     def join(self, jobs: Sequence[Job]) -> Sequence[Job]:
         """Let `jobs` meet through qroce-barrier and qroce-wait."""
@@ -129,12 +141,23 @@ def start(
     """Build what is missing, and boot a lab whose RDMA ports are ready."""
     if lab_spec.sharing == "copy":
         _check_copy(lab_spec)
-    system = machine.build_system(lab_spec)
+    system = systems.build(lab_spec)
     seconds = BOOT_SECONDS_PER_NODE * len(lab_spec.rdma)
     with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
-        _set_up(lab, lab.nodes, seconds)
+        guest_setup.run(lab, lab.nodes, seconds)
         yield lab
         checkers.check(lab, system.kernel)
+
+
+def command_lines(lab_spec: LabSpec) -> list[list[str]]:
+    """Build what is missing, and return the QEMU lines that `start` would run."""
+    system = systems.build(lab_spec)
+    lab = Lab(lab_spec, system, accelerator(system))
+    # These stand for the descriptors that each QEMU inherits.
+    channels = range(100, 100 + len(machine.CHANNELS))
+    with ExitStack() as cleanup:
+        attachments = zip(lab.nodes, network.connect(lab_spec, cleanup))
+        return [lab.command(n, each.arguments, channels) for n, each in attachments]
 
 
 def await_boot(lab: Lab, node: Node) -> None:
@@ -143,7 +166,7 @@ def await_boot(lab: Lab, node: Node) -> None:
     node.variables["PWD"] = "/"
     seconds = BOOT_SECONDS_PER_NODE * len(lab.nodes)
     lab.serve(lambda: [] if node.booted else [node], seconds, "booting")
-    _set_up(lab, [node], seconds)
+    guest_setup.run(lab, [node], seconds)
 
 
 def _check_copy(lab_spec: LabSpec) -> None:
@@ -159,7 +182,7 @@ def _check_copy(lab_spec: LabSpec) -> None:
             )
 
 
-def accelerator(system: machine.System) -> str:
+def accelerator(system: System) -> str:
     """Choose KVM if a guest really boots on it; on nested hosts some do not."""
     choice = os.environ.get("QROCE_ACCEL", "").strip().lower()
     if choice in machine.ACCELERATOR:
@@ -179,14 +202,14 @@ def accelerator(system: machine.System) -> str:
             say("they do not; using TCG")
 
     host_boot = Path("/proc/sys/kernel/random/boot_id").read_text()
-    name = cache.key(host_boot, system.kernel.release)
+    name = cache.key(host_boot, system.kernel.image)
     return "kvm" if (cache.artifact("kvm", name, probe) / "works").exists() else "tcg"
 
 
 @contextmanager
 def _boot(
     lab_spec: LabSpec,
-    system: machine.System,
+    system: System,
     accel: str,
     seconds: float,
     prepare: Callable[[Node], None] | None = None,
@@ -199,16 +222,12 @@ def _boot(
 @contextmanager
 def launch(
     lab_spec: LabSpec,
-    system: machine.System,
+    system: System,
     accel: str,
     prepare: Callable[[Node], None] | None = None,
     arguments: Sequence[str] = (),
 ) -> Iterator[Lab]:
     """Start each node's QEMU, with `arguments` beside the usual ones."""
-
-    def command(attachment: network.Attachment, channels: Sequence[int]) -> list[str]:
-        base = machine.command(system, lab_spec, accel, channels)
-        return [*base, *attachment.arguments, *arguments, *lab_spec.qemu_arguments]
 
     # Each node takes several file descriptors.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -218,43 +237,7 @@ def launch(
         for node, attachment in zip(lab.nodes, network.connect(lab_spec, cleanup)):
             if prepare:
                 prepare(node)
-            node.boot(partial(command, attachment), attachment)
+            command = partial(lab.command, node, [*attachment.arguments, *arguments])
+            node.boot(command, attachment)
             cleanup.callback(node.stop)
         yield lab
-
-
-def _set_up(lab: Lab, nodes: Sequence[Node], seconds: float) -> None:
-    hosts = ["127.0.0.1 localhost", "::1 localhost"]
-    for node in lab.nodes:
-        hosts += [f"{spec.ipv4(node.index)} {node.name}"]
-        hosts += [f"{spec.ipv6(node.index)} {node.name}-ipv6"]
-
-    learnt = [bytearray() for _ in lab.nodes]
-
-    def begin(node: Node) -> Job:
-        ipv4, ipv6 = spec.ipv4(node.index), spec.ipv6(node.index)
-        gids = [_gid(ipaddress.IPv6Address(f"::ffff:{ipv4}")), _gid(ipv6)]
-        arguments = [lab.spec.rdma[node.index], lab.spec.share, ipv4, ipv6, *gids]
-        arguments += ["\n".join(hosts), lab.spec.sharing]
-        argv = ["/usr/libexec/qroce/setup", *map(str, arguments)]
-        return node.start(argv, on_stdout=learnt[node.index].extend)
-
-    jobs = [begin(node) for node in nodes]
-    lab.serve(
-        lambda: [job.node for job in jobs if job.status is None],
-        seconds,
-        "waiting for an active RDMA port with its GIDs",
-    )
-    for job in jobs:
-        node = job.node
-        if job.status:
-            node.stop()
-            raise LauncherError(f"{node.name}: {job.text.strip()}{node.last_words()}")
-        for assignment in os.fsdecode(bytes(learnt[node.index])).split("\0")[:-1]:
-            name, _, value = assignment.partition("=")
-            node.variables[name] = value
-
-
-def _gid(address: ipaddress.IPv6Address) -> str:
-    """Write an address as sysfs writes a GID."""
-    return address.packed.hex(":", 2)

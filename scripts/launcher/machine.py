@@ -3,11 +3,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from . import checkers, driver, image, initramfs, kernel, provider, qemu
+from . import checkers
 from .spec import LabSpec
+from .system import System
 
 KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5",
@@ -22,30 +22,6 @@ KERNEL_OPTIONS = (
 CHANNELS = ("console", "agent", "terminal", "qmp")
 CPU = {"kvm": "host", "tcg": "Westmere"}
 ACCELERATOR = {"kvm": "kvm", "tcg": "tcg,thread=multi"}
-
-
-@dataclass(frozen=True)
-class System:
-    """The built files that a node boots."""
-
-    qemu: Path
-    kernel: kernel.Kernel
-    image: image.Image
-    initramfs: Path
-
-
-def build_system(spec: LabSpec) -> System:
-    guest_kernel = kernel.build(spec.kernel, rxe="rxe" in spec.rdma)
-    guest_image = image.build(spec.packages)
-    overlays = []
-    if "qroce" in spec.rdma:
-        overlays = [driver.build(guest_kernel), provider.build(guest_image)]
-    return System(
-        qemu.build(spec.qemu),
-        guest_kernel,
-        guest_image,
-        initramfs.build(guest_kernel, overlays),
-    )
 
 
 def escape(value: object) -> str:
@@ -89,10 +65,11 @@ def command(
     for disk in (system.image.disk, system.kernel.modules_disk):
         drive = f"if=none,id={disk.stem},format=raw,readonly=on,file={escape(disk)}"
         options += [("-drive", drive), ("-device", f"virtio-blk,drive={disk.stem}")]
-    options += [
-        ("-fsdev", f"{_share(spec)},id=share"),
-        ("-device", "virtio-9p-pci,fsdev=share,mount_tag=share"),
-    ]
+    for tag, back_end in _shares(spec).items():
+        options += [
+            ("-fsdev", f"{back_end},id={tag}"),
+            ("-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"),
+        ]
     if spec.strict:
         options += [("-global", "qroce.strict=on")]
     if accelerator == "tcg":
@@ -103,13 +80,18 @@ def command(
     return [str(system.qemu), "-nodefaults", "-no-user-config", "-no-reboot", *words]
 
 
-def _share(spec: LabSpec) -> str:
-    if spec.sharing == "none":
-        return "synth"
-    access = ",readonly=on" if spec.sharing == "copy" else ""
-    return (
-        f"local,security_model=none,multidevs=remap,path={escape(spec.share)}{access}"
-    )
+def _shares(spec: LabSpec) -> dict[str, str]:
+    """Return the back ends of the shared folders, by their tags."""
+
+    def local(path: Path, read_only: bool) -> str:
+        access = ",readonly=on" if read_only else ""
+        return f"local,security_model=none,multidevs=remap,path={escape(path)}{access}"
+
+    main = local(spec.share, spec.sharing == "copy")
+    return {
+        "share": "synth" if spec.sharing == "none" else main,
+        **{f"mount{number}": local(*each) for number, each in enumerate(spec.mounts)},
+    }
 
 
 def _clock_options(accelerator: str) -> list[str]:

@@ -15,6 +15,7 @@ from .spec import LabSpec
 # The QOM path of a node's qroce is /machine/peripheral/qroce0.
 DEVICE_ID = "qroce0"
 QROCE = f"qroce,id={DEVICE_ID}"
+OUTSIDE_MAC = "52:54:00:00:01:00"
 SOCKET_BUFFER_BYTES = 4 << 20
 VIRTIO_NET = "virtio-net-pci,romfile=,host_mtu=9000,rx_queue_size=1024"
 # QEMU's back end for each link, up to the number of its descriptor.
@@ -53,6 +54,19 @@ def connect(spec: LabSpec, cleanup: ExitStack) -> list[Attachment]:
         Attachment(_on_netdev(spec, node, f"{back_end}={end.fileno()}"), end, movable)
         for node, end in zip(nodes, _open_ends(spec, cleanup))
     ]
+
+
+def outside(spec: LabSpec, node: int) -> list[str]:
+    """Return the arguments for a node's way out of the lab, if it has one."""
+    if not spec.network:
+        return []
+    forwards = "".join(
+        f",hostfwd=tcp:127.0.0.1:{forward.host_port}-:{forward.guest_port}"
+        for forward in spec.forwards
+        if forward.node == node
+    )
+    device = f"virtio-net-pci,romfile=,netdev=outside,mac={OUTSIDE_MAC}"
+    return ["-netdev", f"user,id=outside,ipv6=off{forwards}", "-device", device]
 
 
 def _open_ends(

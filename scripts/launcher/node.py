@@ -71,6 +71,8 @@ class Node:
         self.on_kernel_output: Sink | None = None
         self.on_qemu_output: Sink | None = None
         self.on_request: Sink | None = None
+        # Gets a copy of the output that jobs pass to sinks.
+        self.on_job_output: Sink | None = None
         self._selector = selector
         self._decoder = agent.Decoder()
         self._sockets: list[socket.socket] = []
@@ -297,6 +299,8 @@ class Node:
             elif job:
                 sink = job.on_stdout if kind == Kind.STDOUT else job.on_stderr
                 (sink or job.output.extend)(body)
+                if sink and self.on_job_output:
+                    self.on_job_output(body)
 
 
 def _receive(channel: socket.socket, flags: int = 0) -> bytes:

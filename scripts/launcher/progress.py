@@ -16,6 +16,18 @@ from .errors import LauncherError
 SHOWN_LINES = 150
 CHATTER = re.compile(r"\[\d+/\d+\] |(cc|ccache|/usr/bin/cc) |ninja: Entering")
 WARNING = re.compile(r"\bwarning:|^WARNING: modpost", re.MULTILINE)
+CAUSES = {
+    r"No space left on device|Disk quota exceeded|have enough free space": (
+        "the disk is full; the cache (see `qroce cache`) and /var/tmp need room"
+    ),
+    r"(?:Unable to locate package|E: Package) '?([^\s']+)": (
+        r"Debian 13 has no package named \1"
+    ),
+    r"Temporary failure resolving|Could not (resolve|connect)|Unable to connect": (
+        "Debian's archive cannot be reached; check the network, http_proxy and "
+        "QROCE_MIRROR"
+    ),
+}
 
 
 def say(message: str) -> None:
@@ -38,15 +50,26 @@ def step(
         ) as process:
             try:
                 _follow(process, Path(log.name))
+            except KeyboardInterrupt:
+                say(f"interrupted while {title}; the next run takes it up again")
+                raise
             finally:
                 process.terminate()
         output = Path(log.name).read_text(errors="replace")
     lines = [line for line in output.splitlines() if not CHATTER.match(line)]
     shown = "\n".join(lines[-SHOWN_LINES:])
     if process.returncode:
-        raise LauncherError(f"{title} failed:\n{shown}")
+        raise LauncherError(f"{title} failed:\n{shown}{_cause(output)}")
     if warnings and WARNING.search(output):
         print(shown, file=sys.stderr)
+
+
+def _cause(output: str) -> str:
+    """Put a known cause last, since tools bury it in their output."""
+    for pattern, cause in CAUSES.items():
+        if found := re.search(pattern, output):
+            return f"\nqroce: {found.expand(cause)}"
+    return ""
 
 
 def _follow(process: "subprocess.Popen[bytes]", log: Path) -> None:

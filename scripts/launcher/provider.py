@@ -13,18 +13,19 @@ GRAFT = "providers/qroce"
 ABI_HEADER = "rdma/qroce-abi.h"
 
 
-def files() -> sources.Files:
-    abi = sources.CHECKOUT / "guest-driver/qroce-abi.h"
+def files(
+    folder: Path = sources.PROVIDER, driver: Path = sources.DRIVER
+) -> sources.Files:
+    abi = driver / "qroce-abi.h"
     return {
-        **sources.read("guest-provider", under=GRAFT),
+        **sources.read(folder, under=GRAFT),
         **sources.read("hw-model/include", under=GRAFT),
         f"kernel-headers/{ABI_HEADER}": abi.read_bytes(),
     }
 
 
-def build(image: Image) -> Path:
+def build(image: Image, provider: sources.Files) -> Path:
     """Return a folder to lay over the guest's root."""
-    provider = files()
     recipe = sources.recipe("provider")
 
     def make(out: Path) -> None:
@@ -47,19 +48,21 @@ def grafted_tree(image: Image, provider: sources.Files) -> Iterator[Path]:
         )
 
     with cache.workspace("provider-tree", cache.key(package, configure), fetch) as tree:
-        source = tree / "source"
-        sources.sync(provider, source)
-        sources.amend(
-            source / "CMakeLists.txt", f"add_subdirectory({GRAFT})\n".encode()
-        )
-        sources.amend(
-            source / "kernel-headers/CMakeLists.txt",
-            f"  {ABI_HEADER}\n".encode(),
-            after=(
-                b"publish_internal_headers(rdma\n",
-                b"\nrdma_kernel_provider_abi(\n",
-            ),
-        )
+        graft(provider, tree / "source")
         if not (tree / "build/build.ninja").exists():
             build_root().cook("configuring rdma-core", configure, tree)
         yield tree
+
+
+def graft(provider: sources.Files, source: Path) -> None:
+    sources.amend(
+        source / "kernel-headers/CMakeLists.txt",
+        f"  {ABI_HEADER}\n".encode(),
+        after=(b"publish_internal_headers(rdma\n", b"\nrdma_kernel_provider_abi(\n"),
+    )
+    sources.amend(
+        source / "CMakeLists.txt",
+        f"add_subdirectory({GRAFT})\n".encode(),
+        after=(b"add_subdirectory(providers/rxe)\n",),
+    )
+    sources.sync(provider, source)

@@ -10,6 +10,7 @@ from . import cache, debian, sources, versions
 from .buildroot import build_root
 
 GRAFT = "hw/net/qroce"
+PREBUILT = sources.PREBUILT / "qemu/qemu-system-x86_64"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ def files() -> sources.Files:
 def build(version: str | None = None) -> Path:
     """Return a QEMU that runs on the host."""
     chosen = version or versions.qemu()
+    if chosen == versions.DEFAULT_QEMU and PREBUILT.exists():
+        return PREBUILT
     origin = ORIGINS[chosen]
     device = files()
     recipe = sources.recipe("qemu-build")
@@ -65,17 +68,20 @@ def grafted_tree(
         build_root().fetch("fetching QEMU", recipe, tree, "qemu", suite=origin.suite)
 
     with cache.workspace(f"{origin.kind}-tree", _tree_key(origin), fetch) as tree:
-        sources.sync(device, tree / "source")
-        net = tree / "source/hw/net"
-        sources.amend(net / "meson.build", b"subdir('qroce')\nsubdir('qroce/qemu')\n")
-        sources.amend(net / "Kconfig", b"\nsource qroce/qemu/Kconfig\n")
-        events = device[f"{GRAFT}/qemu/trace-events"]
-        sources.amend(net / "trace-events", b"\n" + events)
+        graft(device, tree / "source")
         if not (tree / "build/build.ninja").exists():
             build_root().cook(
                 "configuring QEMU", sources.recipe(*origin.configuring), tree
             )
         yield tree
+
+
+def graft(device: sources.Files, source: Path) -> None:
+    net = source / "hw/net"
+    sources.amend(net / "meson.build", b"subdir('qroce')\nsubdir('qroce/qemu')\n")
+    sources.amend(net / "Kconfig", b"source qroce/qemu/Kconfig\n")
+    sources.amend(net / "trace-events", device[f"{GRAFT}/qemu/trace-events"])
+    sources.sync(device, source)
 
 
 def _tree_key(origin: Origin) -> str:

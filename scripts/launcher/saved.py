@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,10 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from . import lab as labs
-from . import checkers, machine, migration, qemu, versions
+from . import checkers, machine, migration, qemu, system, versions
 from .errors import BAD_USAGE, LauncherError
-from .image import Image
-from .kernel import Kernel
 from .lab import Lab
 from .node import Job, Node, next_job_id
 from .spec import LINKS, RDMA_KINDS, LabSpec, node_name
@@ -76,37 +73,6 @@ class Manifest:
         )
 
 
-# The cache may come to name its files otherwise, but a saved lab may not.
-class _SavedKernel(Kernel):
-    @property
-    def config(self) -> dict[str, str]:
-        return {}
-
-    @property
-    def image(self) -> Path:
-        return self.folder / "kernel"
-
-    @property
-    def modules_disk(self) -> Path:
-        return self.folder / "modules.erofs"
-
-
-class _SavedImage(Image):
-    @property
-    def disk(self) -> Path:
-        return self.folder / "root.erofs"
-
-
-def _system(folder: Path, program: Path) -> machine.System:
-    kernel, image = _SavedKernel(folder), _SavedImage(folder)
-    return machine.System(program, kernel, image, folder / "initramfs")
-
-
-def _files(system: machine.System) -> list[Path]:
-    kernel = system.kernel
-    return [kernel.image, kernel.modules_disk, system.image.disk, system.initramfs]
-
-
 def _state(folder: Path, index: int) -> Path:
     return folder / f"{node_name(index)}.state"
 
@@ -140,14 +106,7 @@ def save(lab: Lab, folder: Path) -> None:
 
 
 def _fill(lab: Lab, folder: Path) -> None:
-    copies = _files(_system(folder, lab.system.qemu))
-    for original, copy in zip(_files(lab.system), copies):
-        # The cache's files never change, so a link is as good as a copy.
-        try:
-            os.link(original, copy)
-        except OSError:
-            shutil.copyfile(original, copy)
-
+    system.store(lab.system, folder)
     with ExitStack() as afterwards:
         # All stop first: none may be saved with a frame that another has yet to send.
         for node in lab.nodes:
@@ -209,7 +168,7 @@ def read(folder: Path) -> Manifest:
             f"{path} is damaged, or from a later release: {error}"
         ) from None
     states = [_state(folder, index) for index in range(len(manifest.nodes))]
-    for file in (*_files(_system(folder, Path())), *states):
+    for file in (*system.stored(folder, Path()).guest_files, *states):
         if not file.is_file() or file.stat().st_size != manifest.sizes.get(file.name):
             raise LauncherError(f"{file} is missing, or not as it was saved")
     return manifest
@@ -249,9 +208,9 @@ def resume(
     prepare: Callable[[Node], None] | None = None,
 ) -> Iterator[Lab]:
     """Load the nodes, which run once the lab is served. `lab.jobs` were saved."""
-    system = _system(folder.absolute(), qemu.build(spec.qemu))
+    stored = system.stored(folder.absolute(), qemu.build(spec.qemu))
     arguments = ("-machine", f"type={manifest.machine}", *migration.INCOMING)
-    with labs.launch(spec, system, manifest.accelerator, prepare, arguments) as lab:
+    with labs.launch(spec, stored, manifest.accelerator, prepare, arguments) as lab:
         for node in lab.nodes:
             migration.receive(node, _address(folder, node))
         next_job_id(manifest.next_job)

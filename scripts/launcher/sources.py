@@ -2,21 +2,38 @@
 """Files of the checkout, read once so that a key matches what is built."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .errors import LauncherError
+
 CHECKOUT = Path(__file__).resolve().parents[2]
+DRIVER = CHECKOUT / "guest-driver"
+PROVIDER = CHECKOUT / "guest-provider"
+# What a package or an archive brings along; a clone has none.
+PREBUILT = CHECKOUT / "prebuilt"
+# Hidden files, and what a build by hand leaves behind.
+NOT_SOURCE = re.compile(
+    r"(^|/)\.|\.(o|ko|mod|mod\.c|order|symvers|pyc)$|qroce_features\.h$"
+)
+AMENDMENT = re.compile(rb"# qroce: begin\n.*?# qroce: end\n", re.DOTALL)
 
 Files = Mapping[str, bytes]
 
 
-def read(folder: str, under: str = "") -> dict[str, bytes]:
-    """Return a checkout folder's files, named relative to `under`."""
+def version() -> str:
+    return (CHECKOUT / "VERSION").read_text().strip()
+
+
+def read(folder: Path | str, under: str = "") -> dict[str, bytes]:
+    """Return a folder's files, named relative to `under`."""
     top = CHECKOUT / folder
+    names = sorted(p.relative_to(top) for p in top.rglob("*") if p.is_file())
     return {
-        str(under / path.relative_to(top)): path.read_bytes()
-        for path in sorted(top.rglob("*"))
-        if path.is_file() and not path.name.startswith(".")
+        str(under / name): (top / name).read_bytes()
+        for name in names
+        if not NOT_SOURCE.search(str(name))
     }
 
 
@@ -40,7 +57,7 @@ def write_if_changed(path: Path, content: bytes) -> None:
 
 def sync(files: Files, tree: Path) -> None:
     """Put `files` in `tree`, and remove those that only an earlier call put."""
-    manifest = tree / ".synced"
+    manifest = tree / ".qroce-files"
     earlier = json.loads(manifest.read_text()) if manifest.exists() else []
     for name in set(earlier) - set(files):
         (tree / name).unlink(missing_ok=True)
@@ -50,11 +67,14 @@ def sync(files: Files, tree: Path) -> None:
 
 
 def amend(path: Path, addition: bytes, after: Sequence[bytes] = ()) -> None:
-    """Add to an upstream file: after each text in `after`, or else at its end."""
-    original = path.with_name(path.name + ".upstream")
-    if not original.exists():
-        path.rename(original)
-    text = original.read_bytes()
+    """Add to an upstream file: after each text in `after`, or else at its end.
+
+    What an earlier call added is replaced, and all other edits are kept.
+    """
+    text = AMENDMENT.sub(b"", path.read_bytes())
+    block = b"# qroce: begin\n" + addition + b"# qroce: end\n"
     for mark in after:
-        text = text.replace(mark, mark + addition, 1)
-    write_if_changed(path, text if after else text + addition)
+        if mark not in text:
+            raise LauncherError(f"{path} has no line {mark.strip().decode()!r}")
+        text = text.replace(mark, mark + block, 1)
+    write_if_changed(path, text if after else text + block)

@@ -3,9 +3,11 @@
 
 import ipaddress
 from dataclasses import dataclass, field
+from itertools import permutations
 from pathlib import Path
+from typing import NamedTuple
 
-from . import versions
+from . import sources, versions
 from .errors import LauncherError
 
 RDMA_KINDS = ("qroce", "rxe")
@@ -23,6 +25,19 @@ def current_folder() -> Path:
         raise LauncherError("the current folder has been removed") from None
 
 
+class Mount(NamedTuple):
+    """A further folder of the host, which the nodes see under the same path."""
+
+    path: Path
+    read_only: bool
+
+
+class Forward(NamedTuple):
+    host_port: int
+    node: int
+    guest_port: int
+
+
 @dataclass(frozen=True)
 class LabSpec:
     # One entry for each node.
@@ -38,6 +53,15 @@ class LabSpec:
     share: Path = field(default_factory=current_folder)
     # One of SHARINGS. QEMU can save or move no guest that has the folder live.
     sharing: str = "live"
+    mounts: tuple[Mount, ...] = ()
+    # Names and values that every job gets.
+    variables: tuple[tuple[str, str], ...] = ()
+    # Whether each node has a second NIC, which leads outside.
+    network: bool = False
+    forwards: tuple[Forward, ...] = ()
+    driver: Path = sources.DRIVER
+    provider: Path = sources.PROVIDER
+    loads_driver: bool = True
     strict: bool = False
     qemu_arguments: tuple[str, ...] = ()
     kernel: str = field(default_factory=versions.kernel)
@@ -56,6 +80,15 @@ class LabSpec:
                 f"--link {self.link} joins two nodes, not {len(self.rdma)}; "
                 "with rxe, --link tap joins any number"
             )
+        if self.sharing != "live" and (self.mounts or self.network):
+            raise LauncherError("--mount and --network need --share live")
+        folders = [self.share, *(mount.path for mount in self.mounts)]
+        for inner, outer in permutations(folders, 2):
+            if inner.is_relative_to(outer):
+                raise LauncherError(f"{inner} is already shared, with {outer}")
+        for forward in self.forwards:
+            if forward.node >= len(self.rdma):
+                raise LauncherError(f"--forward: there is no {node_name(forward.node)}")
 
 
 def node_name(index: int) -> str:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from launcher import cache, sources
+from launcher.errors import LauncherError
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +61,14 @@ def test_only_old_surplus_artifacts_are_removed(monkeypatch):
     assert sorted(os.listdir(paths[0].parent)) == ["0", "6", "7", "new"]
 
 
+def test_clearing_removes_only_what_was_built(qroce):
+    cache.artifact("built", "1", lambda folder: (folder / "file").touch())
+    (cache.directory() / "mine").mkdir()
+    assert "\tbuilt\n" in qroce("cache").stdout
+    assert qroce("cache", "--clear").stdout.endswith(" is empty\n")
+    assert [p.name for p in cache.directory().iterdir() if p.is_dir()] == ["mine"]
+
+
 def test_sync_touches_only_what_changed(tmp_path):
     sources.sync({"same": b"1", "edited": b"1", "sub/gone": b"1"}, tmp_path)
     (tmp_path / "built.o").touch()
@@ -71,10 +80,16 @@ def test_sync_touches_only_what_changed(tmp_path):
     assert not (tmp_path / "sub/gone").exists()
 
 
-def test_amend_starts_from_the_original(tmp_path):
+def test_amend_replaces_only_its_own_lines(tmp_path):
+    def lines():
+        return [line for line in path.read_text().splitlines() if "#" not in line]
+
     path = tmp_path / "list"
-    path.write_bytes(b"a( b( ")
-    sources.amend(path, b"old")
-    assert path.read_bytes() == b"a( b( old"
-    sources.amend(path, b"x", after=(b"a(", b"b("))
-    assert path.read_bytes() == b"a(x b(x "
+    path.write_text("a(\nb(\n")
+    sources.amend(path, b"old\n")
+    assert lines() == ["a(", "b(", "old"]
+    path.write_text(path.read_text() + "mine\n")
+    sources.amend(path, b"x\n", after=(b"a(\n", b"b(\n"))
+    assert lines() == ["a(", "x", "b(", "x", "mine"]
+    with pytest.raises(LauncherError, match="has no line 'c'"):
+        sources.amend(path, b"y\n", after=(b"c\n",))

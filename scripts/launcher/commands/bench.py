@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .. import lab, machine, programs
+from .. import lab, programs, system
 from ..buildroot import build_root, inside
 from ..errors import LauncherError
 from ..progress import say
@@ -18,6 +18,11 @@ from ..speed.goals import Goal
 from ..speed.probe import Probe
 from ..speed.setting import Setting
 from . import options as shared
+
+EXAMPLES = """
+qroce bench --quick
+qroce bench --only latency --repeats 9
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     plan = _plan(options)
     json_file = options.json or (Path("bench.json") if options.all else None)
-    accelerator = lab.accelerator(machine.build_system(LabSpec()))
+    accelerator = lab.accelerator(system.build(LabSpec()))
     say(f"under {accelerator.upper()}; median of {options.repeats} ± half their range")
     print(results.HEADING, flush=True)
     done: list[results.Result] = []

@@ -18,7 +18,7 @@ PARTS: dict[str, Callable[[], Path]] = {
     "kernel": lambda: kernel.build(versions.kernel()).headers,
     "image": lambda: image.build().disk,
     "driver": lambda: driver.build(kernel.build(versions.kernel())) / "qroce.ko",
-    "provider": lambda: provider.build(image.build()),
+    "provider": lambda: provider.build(image.build(), provider.files()),
     "qemu": qemu.build,
     "tests": lambda: _tests("host"),
     "guest-tests": lambda: _tests("guest"),

@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""run a command in the build root, which sees the checkout and /tmp"""
+"""run a command in the build root, which sees this folder and /tmp"""
 
 import argparse
 import os
 from pathlib import Path
 
-from .. import sources
 from ..buildroot import build_root, lint_root
+from ..errors import LauncherError
 from . import options as shared
 
 TMP = Path("/tmp")
+SYSTEM_FOLDERS = ("usr", "etc", "proc", "cache")
+EXAMPLES = """
+qroce buildroot -- cc -o my-test my-test.c -libverbs
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     argv = shared.command(options)
     here = Path.cwd()
-    if not (here.is_relative_to(sources.CHECKOUT) or here.is_relative_to(TMP)):
-        here = sources.CHECKOUT
+    if here == here.parent or here.parts[1] in SYSTEM_FOLDERS:
+        raise LauncherError(f"{here} could hide the build root's own files")
     root = lint_root() if options.lint else build_root()
-    line = root.command(argv, here, shared=[TMP])
+    line = root.command(argv, here, shared=[TMP, here])
     os.execvp(line[0], line)

@@ -5,6 +5,12 @@ import argparse
 
 from .. import control, queries
 
+EXAMPLES = """
+qroce fault drop=0.02,seed=7
+qroce fault --node 1 link-flap=2s
+qroce fault none
+"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     control.add_lab_choice(parser)

@@ -9,15 +9,17 @@ import shlex
 import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-from .. import lab, output, spec, versions
+from .. import lab, output, sources, spec, versions
 from ..errors import LauncherError
 from ..node import Node
 from . import debugging
 
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+LAB_VARIABLES = ("PWD", "QROCE_JOB", "QROCE_NODE", "QROCE_NODES")
 
 
 def keyword(text: str) -> str:
@@ -61,6 +63,40 @@ def folder(text: str) -> Path:
     if not os.path.isdir(path):
         raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
     return Path(path)
+
+
+def source_folder(mark: str) -> Callable[[str], Path]:
+    def parse(text: str) -> Path:
+        if not (folder(text) / mark).is_file():
+            raise argparse.ArgumentTypeError(f"{text!r} has no {mark}")
+        return folder(text).resolve()
+
+    return parse
+
+
+def node_index(text: str) -> int:
+    return whole_number(0, spec.MAX_NODES - 1)(keyword(text).removeprefix("node"))
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not VARIABLE_NAME.fullmatch(name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a variable's name")
+    if name in LAB_VARIABLES:
+        raise argparse.ArgumentTypeError(f"{name} is set by the lab")
+    if not equals and name not in os.environ:
+        raise argparse.ArgumentTypeError(f"{name} is not set")
+    return name, value if equals else os.environ[name]
+
+
+def forward(text: str) -> spec.Forward:
+    port = whole_number(1, 65535)
+    match text.split(":"):
+        case [host, guest]:
+            return spec.Forward(port(host), 0, port(guest))
+        case [host, node, guest]:
+            return spec.Forward(port(host), node_index(node), port(guest))
+    raise argparse.ArgumentTypeError(f"{text!r} is not HOSTPORT:[NODE:]PORT")
 
 
 def add_link(parser: argparse.ArgumentParser) -> None:
@@ -116,13 +152,23 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="each node's memory (default: %(default)s)",
     )
     parser.add_argument(
+        "--dry-run", action="store_true", help="only print each node's QEMU line"
+    )
+    _add_surroundings(parser)
+    _add_own_code(parser)
+    add_running(parser)
+
+
+def _add_surroundings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what the nodes see of the host")
+    group.add_argument(
         "--folder",
         type=folder,
         default=Path(),
         metavar="PATH",
         help="the folder that the nodes see and work in (default: the current one)",
     )
-    parser.add_argument(
+    group.add_argument(
         "--share",
         type=keyword,
         choices=spec.SHARINGS,
@@ -130,7 +176,54 @@ def add_lab(parser: argparse.ArgumentParser) -> None:
         help="how the nodes get that folder (default: live); "
         "`save` and `migrate` need one of the others",
     )
-    add_running(parser)
+    for option, access in (("--mount", "read-write"), ("--mount-ro", "read-only")):
+        group.add_argument(
+            option,
+            type=folder,
+            action="append",
+            default=[],
+            metavar="PATH",
+            help=f"share this folder too, {access}, under its own path; repeatable",
+        )
+    group.add_argument(
+        "--env",
+        type=variable,
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="set a variable, by default to the caller's value; repeatable",
+    )
+    group.add_argument(
+        "--network",
+        action="store_true",
+        help="let the nodes reach whatever the host can, the host included",
+    )
+    group.add_argument(
+        "--forward",
+        type=forward,
+        action="append",
+        default=[],
+        metavar="HOSTPORT:[NODE:]PORT",
+        help="lead a TCP port of 127.0.0.1 to a node; implies --network; repeatable",
+    )
+
+
+def _add_own_code(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("driver development")
+    for option, mark, usual in (
+        ("--driver", "qroce-abi.h", sources.DRIVER),
+        ("--provider", "CMakeLists.txt", sources.PROVIDER),
+    ):
+        group.add_argument(
+            option,
+            type=source_folder(mark),
+            default=usual,
+            metavar="DIR",
+            help=f"build and use this copy of {usual.name}/",
+        )
+    group.add_argument(
+        "--no-driver", action="store_true", help="leave the device unbound"
+    )
 
 
 def add_running(parser: argparse.ArgumentParser) -> None:
@@ -170,6 +263,16 @@ def lab_spec(options: argparse.Namespace) -> spec.LabSpec:
         iommu=options.iommu,
         share=(spec.current_folder() / options.folder).resolve(),
         sharing=options.share,
+        mounts=(
+            *(spec.Mount(path.resolve(), False) for path in options.mount),
+            *(spec.Mount(path.resolve(), True) for path in options.mount_ro),
+        ),
+        variables=tuple(options.env),
+        network=options.network or bool(options.forward),
+        forwards=tuple(options.forward),
+        driver=options.driver,
+        provider=options.provider,
+        loads_driver=not options.no_driver,
         qemu_arguments=tuple(options.qemu_args),
     )
 
@@ -181,9 +284,21 @@ def show_messages(options: argparse.Namespace, node: Node) -> None:
         node.on_kernel_output = output.labelled(sys.stderr.buffer, label)
 
 
-def start_lab(options: argparse.Namespace) -> AbstractContextManager[lab.Lab]:
-    prepare = partial(show_messages, options)
+def start_lab(
+    options: argparse.Namespace, *watchers: Callable[[Node], None]
+) -> AbstractContextManager[lab.Lab]:
+    def prepare(node: Node) -> None:
+        show_messages(options, node)
+        for watch in watchers:
+            watch(node)
+
     return debugging.start_lab(options, lab_spec(options), prepare)
+
+
+def print_qemu_lines(options: argparse.Namespace) -> int:
+    for line in lab.command_lines(replace(lab_spec(options), strict=options.strict)):
+        print(shlex.join(line))
+    return 0
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

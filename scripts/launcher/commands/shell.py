@@ -24,12 +24,19 @@ NEXT_NODE = b"\x1d"
 BACKLOG_BYTES = 1 << 20
 TERMINAL = "/dev/hvc0"
 
+EXAMPLES = """
+qroce shell --nodes 2
+qroce shell --rdma qroce,rxe --package tcpdump
+"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_lab(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.dry_run:
+        return shared.print_qemu_lines(options)
     with shared.start_lab(options) as lab:
         if not sys.stdin.isatty():
             script = os.fsdecode(sys.stdin.buffer.read()).replace("\r\n", "\n")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .. import host, machine, programs, sources, versions
+from .. import host, programs, sources, system, versions
 from ..buildroot import build_root, inside
 from ..errors import LauncherError
 from ..spec import LabSpec
@@ -19,6 +19,11 @@ from .options import keyword
 TESTS = sources.CHECKOUT / "tests"
 C_SUITE = "engine"
 DEFAULT_SUITES = (C_SUITE, "device", "launcher", "guest")
+
+EXAMPLES = """
+qroce test
+qroce test pyverbs apps
+"""
 
 
 def pytest_suites() -> dict[str, list[str]]:
@@ -88,7 +93,7 @@ def _run_meson() -> Counter[str]:
 def _run_pytest(files: Sequence[str]) -> Counter[str]:
     host.install(host.PYTEST)
     # Built here, since pytest would hide the progress.
-    machine.build_system(LabSpec())
+    system.build(LabSpec())
     with tempfile.TemporaryDirectory(prefix="qroce-") as folder:
         report = Path(folder, "report.xml")
         pytest = [sys.executable, "-m", "pytest", f"--junitxml={report}"]

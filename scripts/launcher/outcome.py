@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What a run leaves for a CI service: a JUnit report, and evidence of a failure."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+from xml.etree import ElementTree
+
+from . import cache, recording
+from .node import Job, Node
+from .output import Sink
+from .progress import say
+
+# Of each log, a report has this much of the end.
+REPORTED_BYTES = 256 << 10
+NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Outcome:
+    """A context around a lab. With neither path, it does nothing."""
+
+    def __init__(self, junit: Path | None, keep: Path | None) -> None:
+        self._junit, self._keep = junit, keep
+        self.capture: Path | None = None
+        self._jobs: Sequence[Job] = ()
+        self._seconds: dict[Job, float] = defaultdict(float)
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> "Outcome":
+        # Both are opened before the job, which could put links in their places.
+        with ExitStack() as cleanup:
+            if self._junit or self._keep:
+                logs = tempfile.TemporaryDirectory(prefix=".", dir=cache.directory())
+                self._logs = Path(cleanup.enter_context(logs))
+            if self._keep:
+                self._kept = _open_folder(self._keep, cleanup)
+                self.capture = self._logs / "capture.pcapng"
+            if self._junit:
+                recording.check_file(self._junit)
+                self._report = cleanup.enter_context(self._junit.open("wb"))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with self._cleanup:
+            if self._junit:
+                self._write_report(error)
+            if self._keep and (error or any(job.status for job in self._jobs)):
+                self._keep_logs()
+
+    def watch(self, node: Node) -> None:
+        node.on_kernel_output = self._tee(node, "console", node.on_kernel_output)
+        node.on_qemu_output = self._tee(node, "explanations", node.on_qemu_output)
+
+    def follow(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
+        start = time.monotonic()
+
+        def ended(job: Job) -> None:
+            self._seconds[job] = time.monotonic() - start
+
+        for job in jobs:
+            job.node.on_job_output = self._tee(job.node, "output", None)
+            job.on_exit.append(partial(ended, job))
+
+    def _log(self, node: Node, kind: str) -> Path:
+        return self._logs / f"{node.name}-{kind}.txt"
+
+    def _tee(self, node: Node, kind: str, sink: Sink | None) -> Sink | None:
+        if not (self._junit or self._keep):
+            return sink
+        file = self._cleanup.enter_context(self._log(node, kind).open("wb", 0))
+
+        def write(data: bytes) -> None:
+            file.write(data)
+            if sink:
+                sink(data)
+
+        return write
+
+    def _write_report(self, error: BaseException | None) -> None:
+        suite = ElementTree.Element("testsuite", name="qroce")
+
+        def add(parent: ElementTree.Element, tag: str, text: str, **more: str) -> None:
+            ElementTree.SubElement(parent, tag, more).text = NOT_XML.sub("?", text)
+
+        def case(name: str, seconds: float) -> ElementTree.Element:
+            fields = {"classname": "qroce", "name": name, "time": f"{seconds:.3f}"}
+            return ElementTree.SubElement(suite, "testcase", fields)
+
+        for job in self._jobs:
+            element = case(job.node.name, self._seconds[job])
+            if job.status is None:
+                add(element, "error", "", message="it did not finish")
+            elif job.status:
+                add(element, "failure", "", message=f"exit status {job.status}")
+            add(element, "system-out", _tail(self._log(job.node, "output")))
+            add(element, "system-err", _tail(self._log(job.node, "explanations")))
+        if error:
+            text = str(error) if isinstance(error, Exception) else "interrupted"
+            first_line = NOT_XML.sub("?", text.partition("\n")[0])
+            add(case("lab", 0), "error", text, message=first_line)
+        suite.set("tests", str(len(suite)))
+        for tag in ("failure", "error"):
+            suite.set(f"{tag}s", str(len(suite.findall(f"*/{tag}"))))
+        ElementTree.ElementTree(suite).write(self._report, "utf-8", True)
+
+    def _keep_logs(self) -> None:
+        logs = list(self._logs.iterdir())
+        for log in logs:
+            with log.open("rb") as source, _create(self._kept, log.name) as copy:
+                shutil.copyfileobj(source, copy)
+        if logs:
+            say(f"the nodes' logs are in {self._keep}")
+
+
+def _open_folder(path: Path, cleanup: ExitStack) -> int:
+    """Make the folder if need be, and then remove it again if it stays empty."""
+
+    def remove() -> None:
+        with suppress(OSError):
+            path.rmdir()
+
+    if not path.is_dir():
+        path.mkdir(parents=True)
+        cleanup.callback(remove)
+    folder = os.open(path, os.O_DIRECTORY)
+    cleanup.callback(os.close, folder)
+    return folder
+
+
+def _create(folder: int, name: str) -> BinaryIO:
+    with suppress(FileNotFoundError):
+        os.unlink(name, dir_fd=folder)
+    return open(name, "xb", opener=partial(os.open, mode=0o666, dir_fd=folder))
+
+
+def _tail(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - REPORTED_BYTES))
+        return file.read().decode(errors="replace")
