@@ -260,7 +260,7 @@ static struct ibv_cq_ex *qroce_create_cq_ex(struct ibv_context *ibctx,
 		return qroce_fail(cq, err);
 
 	cmd.addr = (uintptr_t)cq->queue.buffer.addr;
-	err = ibv_cmd_create_cq_ex(ibctx, attr, &cq->vcq, &cmd.ibv_cmd,
+	err = ibv_cmd_create_cq_ex(ibctx, attr, NULL, &cq->vcq, &cmd.ibv_cmd,
 				   sizeof(cmd), &resp.ibv_resp, sizeof(resp),
 				   0);
 	if (err) {

@@ -123,7 +123,7 @@ static struct ibv_qp *qroce_create_qp_ex(struct ibv_context *ibctx,
 	cmd.rq_addr = (uintptr_t)qp->rq.buffer.addr;
 	cmd.cookie = (uintptr_t)qp;
 	err = ibv_cmd_create_qp_ex2(ibctx, &qp->vqp, attr, &cmd.ibv_cmd,
-				    sizeof(cmd), &resp, sizeof(resp));
+				    sizeof(cmd), &resp, sizeof(resp), NULL);
 	if (err)
 		goto free_queues;
 

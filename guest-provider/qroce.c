@@ -120,7 +120,7 @@ static int qroce_get_context(struct qroce_context *ctx)
 	struct ibv_get_context cmd;
 	int err;
 
-	err = ibv_cmd_get_context(&ctx->ibctx, &cmd, sizeof(cmd),
+	err = ibv_cmd_get_context(&ctx->ibctx, &cmd, sizeof(cmd), NULL,
 				  &resp.ibv_resp, sizeof(resp));
 	return err ? err : qroce_start_context(ctx, &resp.drv_payload);
 }

@@ -9,6 +9,7 @@
 #include <util/udma_barrier.h>
 
 #include "commands.h"
+#include "compat.h"
 #include "lock.h"
 #include "qroce_hw.h"
 #include "qroce_ring.h"

@@ -525,7 +525,7 @@ int qroce_init_send_ops(struct qroce_qp *qp,
 	ibqp->wr_atomic_fetch_add = qroce_wr_fetch_add;
 	ibqp->wr_atomic_write = qroce_wr_atomic_write;
 	ibqp->wr_bind_mw = qroce_wr_bind_mw;
-	ibqp->wr_flush = qroce_wr_flush;
+	qroce_set_wr_flush(ibqp, qroce_wr_flush);
 	ibqp->wr_local_inv = qroce_wr_local_inv;
 	ibqp->wr_rdma_read = qroce_wr_rdma_read;
 	ibqp->wr_rdma_write = qroce_wr_rdma_write;

@@ -3,11 +3,10 @@
 
 import shutil
 import subprocess
-
-import pytest
+from contextlib import contextmanager
 
 from launcher import cache, debian, sources
-from launcher.buildroot import build_root
+from launcher.buildroot import build_root, inside
 from launcher.sources import CHECKOUT
 
 MARKS = {
@@ -33,26 +32,41 @@ def test_own_driver_and_provider(qroce):
     assert result.stdout.splitlines() == ["my driver", "my provider", "qroce0"]
 
 
-@pytest.mark.parametrize(
-    "package, suite, recipe, product",
-    [
-        ("rdma-core", debian.PREVIOUS_SUITE, "provider", "lib/libqroce-rdmav34.so"),
-        ("qemu", debian.SUITE, "qemu", "qemu-system-x86_64"),
-    ],
-)
-def test_graft(qroce, package, suite, recipe, product):
+@contextmanager
+def grafted(qroce, package, suite, recipe, targets):
+    """Build in a pristine source, to which the user has added qroce twice."""
     root = build_root()
     with cache.workspace("graft-test", package) as tree:
         try:
-            fetching = sources.recipe("source")
-            root.fetch("fetching", fetching, tree, package, suite=suite)
+            root.fetch("fetching", sources.recipe("source"), tree, package, suite=suite)
             for _ in range(2):
                 assert qroce("graft", tree / "source").returncode == 0
-            root.cook("configuring", sources.recipe(f"{recipe}-configure"), tree)
-            root.cook("building", f"ninja -C build {product}", tree)
-            assert b"qroce" in (tree / "build" / product).read_bytes()
+            root.cook("configuring", sources.recipe(recipe), tree)
+            root.cook("building", f"ninja -C build {targets}", tree)
+            yield tree / "build"
         finally:
             shutil.rmtree(tree)
+
+
+def test_graft_into_qemu(qroce):
+    program = "qemu-system-x86_64"
+    with grafted(qroce, "qemu", debian.SUITE, "qemu-configure", program) as build:
+        argv = build_root().command([f"./{program}", "-device", "help"], inside(build))
+        assert 'name "qroce"' in subprocess.check_output(argv, text=True)
+
+
+def test_graft_into_an_older_rdma_core(qroce):
+    script = """
+        export LD_LIBRARY_PATH=$PWD/lib RDMAV_DRIVERS=$PWD/lib/libqroce
+        rm -r /usr/lib/*/libibverbs* /etc/libibverbs.d/*
+        bin/ibv_rc_pingpong -e -c -g $QROCE_GID_IPV4 &
+        qroce-wait node0 18515
+        bin/ibv_rc_pingpong -e -c -g $QROCE_GID_IPV4 node0
+    """
+    parts = ("provider-configure", "qroce-rdmav34 ibv_rc_pingpong")
+    with grafted(qroce, "rdma-core", debian.PREVIOUS_SUITE, *parts) as build:
+        result = qroce("run", "--folder", build, "--", "bash", "-ec", script)
+    assert result.returncode == 0 and "1000 iters" in result.stdout, result.stderr
 
 
 def test_worked_example(tmp_path):
@@ -62,3 +76,8 @@ def test_worked_example(tmp_path):
     output = subprocess.check_output(argv, text=True)
     assert output.count("node1| 200 messages came back whole") == 2
     assert {path.name for path in copy.glob("*.xml")} == {"clean.xml", "lossy.xml"}
+
+
+def test_driver_in_user_space():
+    output = subprocess.check_output(CHECKOUT / "examples/vfio/test", text=True)
+    assert "arrived whole" in output
