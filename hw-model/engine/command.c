@@ -111,6 +111,9 @@ static bool run_slot(QroceEngine *e, uint32_t index)
         return false;
     }
     qroce_litter_sweep(e);
+    if (e->config.strict) {
+        qroce_strict_command(e, &cmd);
+    }
     status = execute(e, &cmd);
     if (e->injection.commands_hang) {
         return true;

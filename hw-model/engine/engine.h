@@ -544,6 +544,7 @@ void qroce_strict_doorbell(QroceEngine *e, QroceQp *qp);
 bool qroce_strict_may_start(QroceEngine *e, QroceQp *qp);
 /* The guest is looking for completions, so nothing is held back any more. */
 void qroce_strict_release(QroceEngine *e);
+void qroce_strict_command(QroceEngine *e, const struct qroce_cmd *cmd);
 /* The oldest request is about to complete. */
 void qroce_strict_completing(QroceEngine *e, QroceQp *qp);
 void qroce_strict_deregistering(QroceEngine *e, const QroceKey *key);

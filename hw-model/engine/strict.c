@@ -111,6 +111,18 @@ void qroce_strict_release(QroceEngine *e)
     qroce_timer_stop(&e->strict.timer);
 }
 
+/* A program may post and end at once, and hardware would have sent by then. */
+void qroce_strict_command(QroceEngine *e, const struct qroce_cmd *cmd)
+{
+    bool may_be_mistake = le16toh(cmd->opcode) == QROCE_CMD_DESTROY_KEY &&
+                          !cmd->destroy.abandoned;
+
+    if (e->strict.held.length && !may_be_mistake) {
+        qroce_strict_release(e);
+        qroce_sched_run(e);
+    }
+}
+
 static void hold(QroceEngine *e, QroceQp *qp)
 {
     /* A guest that sleeps on a CQ will not poll. */

@@ -118,6 +118,15 @@ static void test_never_polls(void)
     expect_quiet(client.node);
 }
 
+static void test_posts_and_ends(void)
+{
+    start(QP(UD), 0);
+    post_receive(&server, 100);
+    post(WR(SEND), 8);
+    MUST(client.node, DESTROY_QP, client.qp->number);
+    expect_completion(&server, WC(SUCCESS));
+}
+
 static void test_deregistered_send(void)
 {
     start(QP(RC), 0);
@@ -262,6 +271,7 @@ int main(int argc, char **argv)
     add_test("/strict/allowed-changes", test_allowed_changes);
     add_test("/strict/missing-fence", test_missing_fence);
     add_test("/strict/never-polls", test_never_polls);
+    add_test("/strict/posts-and-ends", test_posts_and_ends);
     add_test("/strict/deregistered-send", test_deregistered_send);
     add_test("/strict/deregistered-receive", test_deregistered_receive);
     add_test("/strict/process-dies", test_process_dies);
