@@ -33,6 +33,8 @@ def run(root, home, script, binds={}):
     line = ["bwrap", "--unshare-all", "--uid", "1000", "--gid", "1000"]
     line += ["--die-with-parent", "--bind", root, "/", "--tmpfs", "/tmp"]
     line += ["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/sys", "/sys"]
+    # Linux lets a sandbox within this one mount /proc only if one is whole.
+    line += ["--bind", "/proc", "/srv"]
     for place, path in {HOME: home, **binds}.items():
         line += ["--bind", path, place]
     line += ["--remount-ro", "/", "--chdir", HOME, "--clearenv"]

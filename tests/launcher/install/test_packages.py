@@ -28,6 +28,7 @@ ip link set $interface up
 ip address add 192.0.2.$1/24 dev $interface
 until [ -e /dev/infiniband/rdma_cm ]; do sleep 1; done
 until grep -qs ffff:c000 /sys/class/infiniband/*/ports/1/gids/*; do sleep 1; done
+ls /sys/class/infiniband
 rping="rping -V -v -C 3 -a 192.0.2.1"
 if [ $1 = 1 ]; then $rping -s; else until $rping -c; do sleep 1; done; fi
 """
@@ -46,6 +47,7 @@ def host(dist, tmp_path_factory):
     """A Debian 13 that has its own QEMU and libvirt too."""
     packages = ["qemu-system-x86", "libvirt-daemon-driver-qemu", "libvirt-clients"]
     packages += ["libvirt-daemon", "libvirt-daemon-log", "libvirt-daemon-lock"]
+    packages += ["e2fsprogs", "libarchive13t64"]
     folder = tmp_path_factory.mktemp("host") / "host"
     return roots.unpacked(folder, packages, list(dist.glob("qroce_*.deb")))
 
@@ -100,6 +102,7 @@ def domain(number):
     top = ElementTree.fromstring(text.replace("rdma0", f"rdma{number}"))
     line = f"root=/dev/vda console=ttyS0 quiet systemd.run='/job {number}'"
     line += " systemd.wants=multi-user.target systemd.run_success_action=poweroff-force"
+    line += " systemd.mask=serial-getty@ttyS0.service"
     boot = {"kernel": "/home/me/vmlinuz", "initrd": "/home/me/initrd", "cmdline": line}
     for tag, value in boot.items():
         ElementTree.SubElement(top.find("os"), tag).text = value.replace("'", '"')
@@ -121,8 +124,7 @@ def test_stock_guests_under_libvirt(dist, host, tmp_path):
         /usr/sbin/mkfs.ext4 -q -d root.tar rdma1.img 3g
         cp --sparse=always rdma1.img rdma2.img
     """
-    tools = roots.unpacked(tmp_path / "tools", ["e2fsprogs", "libarchive13t64"])
-    roots.run(tools, home, make_disks)
+    roots.run(host, home, make_disks)
     for number in (1, 2):
         (home / f"rdma{number}.xml").write_bytes(domain(number))
     script = """
