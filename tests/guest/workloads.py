@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run the examples as a user does. QROCE_OPTIONS holds more launcher options."""
+"""Run the examples as a user does."""
 
-import os
 import re
-import shlex
 import subprocess
 
 from launcher.sources import CHECKOUT
@@ -32,11 +30,10 @@ CHECKS = {
 }
 
 
-def run_example(name, *options):
+def run_example(name, *options, status=0):
     """Return what the example printed."""
-    extra = shlex.split(os.environ.get("QROCE_OPTIONS", ""))
     result = subprocess.run(
-        [FOLDER / name, "--console", f"--timeout={TIMEOUT}", *options, *extra],
+        [FOLDER / name, "--console", f"--timeout={TIMEOUT}", *options],
         cwd=CHECKOUT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -45,7 +42,7 @@ def run_example(name, *options):
     )
     output = result.stdout
     print(output)
-    assert result.returncode == 0
+    assert result.returncode == status
     assert len(re.findall(r"^node\d+\| ok: ", output, re.MULTILINE)) == CHECKS[name]
     assert not KERNEL_COMPLAINT.search(output)
     # UCX carries on after some of its errors.
