@@ -110,14 +110,19 @@ def test_qemu_is_killed_and_started_again(lab, mac):
 
 
 def test_unplug_and_plug(private_lab):
-    slot = ("-device", "pcie-root-port,id=slot,chassis=1")
+    slot = ("-device", "pcie-root-port,id=socket,chassis=1")
     lab = private_lab(**FABRIC, qemu_arguments=slot)
 
     def plug(node):
         fabric = node.qmp("qom-get", path="qroce0", property="fabric")
         mac = f"02:00:00:00:00:0{node.index}"
         node.qmp(
-            "device_add", driver="qroce", id="card", bus="slot", fabric=fabric, mac=mac
+            "device_add",
+            driver="qroce",
+            id="card",
+            bus="socket",
+            fabric=fabric,
+            mac=mac,
         )
 
     def is_plugged(node):
