@@ -8,7 +8,7 @@ PRELUDE = r"""
     trap 'echo "failed: $BASH_COMMAND" >&2' ERR
     device=/sys/class/infiniband/$QROCE_DEVICE
     port=$device/ports/1
-    pci=$(readlink -f $device/device)
+    pci=$(readlink -m $device/device)
     driver=/sys/bus/pci/drivers/qroce
 
     await() {
