@@ -70,12 +70,13 @@ static void qroce_odp_unmap(struct ib_umem_odp *umem, u64 start, u64 end)
 		WRITE_ONCE(*entry, 0);
 		cleared = true;
 	}
-	if (!cleared)
-		return;
+	if (cleared) {
+		/* The device must see the cleared entries before the read. */
+		mb();
+		readl(odp->dev->regs + QROCE_REG_SYNC);
+	}
 
-	/* The device must see the cleared entries before it gets the read. */
-	mb();
-	readl(odp->dev->regs + QROCE_REG_SYNC);
+	/* A fault that failed part-way has mapped pages that have no entry. */
 	ib_umem_odp_unmap_dma_pages(umem, start, end);
 }
 
