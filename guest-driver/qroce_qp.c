@@ -184,26 +184,28 @@ int qroce_qp_read(struct qroce_qp *qp, struct qroce_cmd_qp_attr *cmd)
 			       cmd, sizeof(*cmd));
 }
 
-/* The device checks the values that it holds. */
-static bool qroce_qp_attr_is_valid(struct qroce_qp *qp, enum ib_qp_state state,
-				   const struct ib_qp_attr *attr, int mask)
+/* Returns NULL, or what is wrong. The device checks the values that it holds. */
+static const char *qroce_qp_attr_fault(struct qroce_qp *qp,
+				       enum ib_qp_state state,
+				       const struct ib_qp_attr *attr, int mask)
 {
 	enum ib_qp_state next = mask & IB_QP_STATE ? attr->qp_state : state;
 
 	if (state > IB_QPS_ERR || next > IB_QPS_ERR ||
 	    !ib_modify_qp_is_ok(state, next, qp->ibqp.qp_type, mask))
-		return false;
+		return "there is no such transition, or it takes other attributes";
 	if (mask & IB_QP_CUR_STATE && attr->cur_qp_state != state)
-		return false;
+		return "cur_qp_state is not the QP's state";
 	if (mask & IB_QP_PORT && attr->port_num != QROCE_PORT)
-		return false;
+		return "port_num is not 1";
 	if (mask & IB_QP_PKEY_INDEX && attr->pkey_index)
-		return false;
+		return "pkey_index is not 0";
 	if (mask & IB_QP_PATH_MTU && attr->path_mtu > IB_MTU_4096)
-		return false;
-	/* There is no alternate path to migrate to. */
-	return !(mask & IB_QP_PATH_MIG_STATE) ||
-	       attr->path_mig_state == IB_MIG_MIGRATED;
+		return "path_mtu is not an MTU";
+	if (mask & IB_QP_PATH_MIG_STATE &&
+	    attr->path_mig_state != IB_MIG_MIGRATED)
+		return "there is no alternate path to migrate to";
+	return NULL;
 }
 
 static int qroce_qp_write(struct qroce_qp *qp, const struct ib_qp_attr *attr,
@@ -251,13 +253,22 @@ static int qroce_qp_modify(struct qroce_qp *qp, const struct ib_qp_attr *attr,
 			   int mask)
 {
 	struct qroce_cmd_qp_attr now;
+	const char *fault;
 	int err;
 
 	err = qroce_qp_read(qp, &now);
 	if (err)
 		return err;
-	if (!qroce_qp_attr_is_valid(qp, now.state, attr, mask))
+
+	fault = qroce_qp_attr_fault(qp, now.state, attr, mask);
+	if (fault) {
+		ibdev_dbg(qp->ibqp.device,
+			  "QP %u: refused state %u to %u with mask %#x: %s\n",
+			  qp->hw.number, now.state,
+			  mask & IB_QP_STATE ? attr->qp_state : now.state, mask,
+			  fault);
 		return -EINVAL;
+	}
 
 	return qroce_qp_write(qp, attr, mask);
 }
