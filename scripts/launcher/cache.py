@@ -79,8 +79,9 @@ def workspace(
 
 
 def kinds() -> list[str]:
-    """Only a folder that has a lock is ours: QROCE_CACHE can name any folder."""
-    folders = (file.with_suffix("") for file in directory().glob("*.lock"))
+    """Only a folder that has an empty lock is ours: QROCE_CACHE can name any folder."""
+    locks = (file for file in directory().glob("*.lock") if not file.lstat().st_size)
+    folders = (file.with_suffix("") for file in locks)
     return sorted(f.name for f in folders if f.is_dir() and not f.is_symlink())
 
 

@@ -64,6 +64,7 @@ def test_only_old_surplus_artifacts_are_removed(monkeypatch):
 def test_clearing_removes_only_what_was_built(qroce):
     cache.artifact("built", "1", lambda folder: (folder / "file").touch())
     (cache.directory() / "mine").mkdir()
+    (cache.directory() / "mine.lock").write_text("another tool's")
     assert "\tbuilt\n" in qroce("cache").stdout
     assert qroce("cache", "--clear").stdout.endswith(" is empty\n")
     assert [p.name for p in cache.directory().iterdir() if p.is_dir()] == ["mine"]
