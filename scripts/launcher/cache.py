@@ -87,14 +87,18 @@ def kinds() -> list[str]:
 
 def remove(kind: str) -> None:
     with lock(kind):
-        for path in list((directory() / kind).iterdir()):
+        folder = directory() / kind
+        while path := next(folder.iterdir(), None):
             _remove(path)
-        (directory() / kind).rmdir()
+        folder.rmdir()
 
 
 def _remove(path: Path) -> None:
     # Renamed first: an interrupted removal must not look complete.
-    shutil.rmtree(path.rename(path.with_name(f"{path.name}.old")))
+    doomed = path.with_name("removed")
+    if path != doomed:
+        path.rename(_empty(doomed))
+    shutil.rmtree(doomed)
 
 
 def _empty(path: Path) -> Path:
@@ -107,5 +111,5 @@ def _empty(path: Path) -> Path:
 def _prune(folder: Path) -> None:
     used = sorted((path.stat().st_mtime, path) for path in folder.iterdir())
     for last_use, path in used[:-KEPT_PER_KIND]:
-        if last_use < time.time() - KEPT_SECONDS:
+        if last_use < time.time() - KEPT_SECONDS and path.exists():
             _remove(path)

@@ -2,6 +2,7 @@
 """Builds happen once, survive interruption, and redo only what changed."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,6 +69,30 @@ def test_clearing_removes_only_what_was_built(qroce):
     assert "\tbuilt\n" in qroce("cache").stdout
     assert qroce("cache", "--clear").stdout.endswith(" is empty\n")
     assert [p.name for p in cache.directory().iterdir() if p.is_dir()] == ["mine"]
+
+
+def test_interrupted_removal_does_not_block_the_next(monkeypatch):
+    def fill(folder):
+        (folder / "file").touch()
+
+    remove = shutil.rmtree
+
+    def stop(folder):
+        if any(folder.iterdir()):
+            raise KeyboardInterrupt
+        remove(folder)
+
+    path = cache.artifact("a", "1", fill)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shutil, "rmtree", stop)
+        cache.remove("a")
+    assert not path.exists()
+    os.utime(cache.artifact("a", "1", fill), (0, 0))
+    monkeypatch.setattr(cache, "KEPT_PER_KIND", 1)
+    cache.artifact("a", "2", fill)
+    assert not path.exists()
+    cache.remove("a")
+    assert cache.kinds() == []
 
 
 def test_sync_touches_only_what_changed(tmp_path):
