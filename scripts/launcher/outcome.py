@@ -123,15 +123,16 @@ class Outcome:
 
 
 def _open_folder(path: Path, cleanup: ExitStack) -> int:
-    """Make the folder if need be, and then remove it again if it stays empty."""
+    """Make the folders that are missing, and then remove those that stay empty."""
 
-    def remove() -> None:
+    def remove(folder: Path) -> None:
         with suppress(OSError):
-            path.rmdir()
+            folder.rmdir()
 
-    if not path.is_dir():
-        path.mkdir(parents=True)
-        cleanup.callback(remove)
+    for each in reversed([path, *path.parents]):
+        if not each.exists():
+            cleanup.callback(remove, each)
+    path.mkdir(parents=True, exist_ok=True)
     folder = os.open(path, os.O_DIRECTORY)
     cleanup.callback(os.close, folder)
     return folder

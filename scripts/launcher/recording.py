@@ -44,7 +44,9 @@ class Recording:
         out = afterwards.enter_context(path.open("wb"))
         self._files = afterwards.enter_context(ExitStack())
         afterwards.callback(merge, self._parts, out)
-        afterwards.callback(say, f"writing {path}")
+        # A file in the cache is only a draft, which --keep may copy.
+        if not path.is_relative_to(cache.directory()):
+            afterwards.callback(say, f"writing {path}")
 
     def part(self, node: Node) -> str:
         """Return a path for QEMU. The file has no name, so it is never left over."""

@@ -66,7 +66,7 @@ def test_network_and_forwarding(qroce):
             echo called >/dev/tcp/10.0.2.2/{server.getsockname()[1]}
             wait
         """
-        options = (f"--forward={port}:80", "--keep=failed")
+        options = (f"--forward={port}:80", "--keep=failed/one")
         process = qroce.start("run", *options, "--", "bash", "-c", script)
         with server.accept()[0] as call:
             assert call.recv(100) == b"called\n"
@@ -76,6 +76,7 @@ def test_network_and_forwarding(qroce):
         assert call.recv(100) == b"served\n"
     assert process.wait(120) == 0
     assert list(qroce.folder.iterdir()) == [], "a success keeps nothing"
+    assert "capture" not in process.stderr.read()
 
 
 def test_dry_run(qroce):
