@@ -60,6 +60,7 @@ def test_command_keeps_its_own_options(separator):
         ("run --network --share none -- true", "need --share live"),
         ("run --forward 80 -- true", "'80' is not HOSTPORT"),
         ("run --forward 80:1:80 -- true", "there is no node1"),
+        ("run --junit a --trace ./a -- true", "--junit and --trace name the same"),
         ("run --driver . -- true", "'.' has no qroce-abi.h"),
         ("graft .", "neither QEMU's source nor rdma-core's"),
         ("test nothing", "no suite is named nothing"),

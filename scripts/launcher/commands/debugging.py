@@ -5,6 +5,7 @@ import argparse
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import combinations
 from pathlib import Path
 
 from .. import control, debugger, device, faults, inspection, recording
@@ -109,11 +110,18 @@ def _check(options: argparse.Namespace, spec: LabSpec) -> None:
     for name in ("strict", "fault", "trace"):
         if getattr(options, name) and "qroce" not in spec.rdma:
             raise LauncherError(f"--{name} needs a node that has a qroce")
-    files = [path for path in (options.capture, options.trace) if path]
-    if len({path.resolve() for path in files}) < len(files):
-        raise LauncherError("--capture and --trace name the same file")
-    for path in files:
-        recording.check_file(path)
+    check_distinct(options, "capture", "trace")
+    for path in (options.capture, options.trace):
+        if path:
+            recording.check_file(path)
+
+
+def check_distinct(options: argparse.Namespace, *names: str) -> None:
+    """Refuse options that would write over each other's files."""
+    files = {name: path.resolve() for name in names if (path := getattr(options, name))}
+    for one, other in combinations(files, 2):
+        if files[one] == files[other]:
+            raise LauncherError(f"--{one} and --{other} name the same file")
 
 
 def _equip(

@@ -14,6 +14,7 @@ from ..lab import Lab
 from ..node import Job
 from ..outcome import Outcome
 from ..progress import say
+from . import debugging
 from . import options as shared
 
 EXAMPLES = """
@@ -48,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     commands = _commands(options)
+    debugging.check_distinct(options, "junit", "capture", "trace")
     if options.dry_run:
         return shared.print_qemu_lines(options)
     with ExitStack() as stack:
