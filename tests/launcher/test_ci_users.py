@@ -2,12 +2,14 @@
 """What a job in a CI service needs: its own commands, inputs, reports and evidence."""
 
 import shlex
+import shutil
 import socket
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
+from launcher.commands.package import shipped_files
 from launcher.sources import CHECKOUT, version
 
 AWKWARD = "a b,c='d' \"é\" <&>"
@@ -87,6 +89,17 @@ def test_dry_run(qroce):
         assert words[0].endswith("qemu-system-x86_64") and "3,maxcpus=3" in words
         assert any(word.startswith("qroce,id=qroce0,fabric=") for word in words)
     assert list(qroce.folder.iterdir()) == []
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_packages_omit_what_an_example_leaves(tmp_path):
+    subprocess.check_call(["git", "init", "-q", tmp_path])
+    copy = shutil.copytree(CHECKOUT / "examples/hello", tmp_path / "examples/hello")
+    (copy / "failed").mkdir(exist_ok=True)
+    for name in ("hello", "clean.xml", "failed/node0-output.txt"):
+        (copy / name).touch()
+    examples = [name for name in shipped_files(tmp_path) if "/" in name]
+    assert examples == ["examples/hello/hello.c", "examples/hello/test"]
 
 
 def test_version_and_examples(qroce):

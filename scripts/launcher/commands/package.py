@@ -2,11 +2,14 @@
 """build Debian packages, and an archive that runs anywhere"""
 
 import argparse
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from .. import cache, image, provider, qemu, sources, system, versions
 from ..buildroot import package_root
+from ..errors import LauncherError
 from ..spec import LabSpec
 from . import options as shared
 
@@ -59,12 +62,26 @@ def execute(options: argparse.Namespace) -> int:
 
 def _stage(work: Path) -> Path:
     top = work / f"qroce-{sources.version()}"
-    for name in SHIPPED:
-        path = sources.CHECKOUT / name
-        for file in sources.read(path, under=name) if path.is_dir() else [name]:
-            (top / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(sources.CHECKOUT / file, top / file)
+    for file in shipped_files(sources.CHECKOUT):
+        (top / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(sources.CHECKOUT / file, top / file)
     return top
+
+
+def shipped_files(checkout: Path) -> list[str]:
+    """Leave out what git ignores, such as the examples' programs and logs."""
+    files: list[str] = []
+    for name in SHIPPED:
+        path = checkout / name
+        files += sources.read(path, under=name) if path.is_dir() else [name]
+    if not (checkout / ".git").exists():
+        return files
+    listing = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard"]
+    result = subprocess.run([*listing, *SHIPPED], cwd=checkout, stdout=subprocess.PIPE)
+    if result.returncode:
+        raise LauncherError("git could not list the files to leave out")
+    ignored = set(os.fsdecode(result.stdout).split("\0"))
+    return [file for file in files if file not in ignored]
 
 
 def _debs(top: Path) -> None:
