@@ -30,7 +30,7 @@ runs:
       env:
         OPTIONS: ${{ inputs.options }}
       run: |
-        read -ra options <<<"$OPTIONS"
+        read -ra options <<<"${OPTIONS//$'\n'/ }"
         qroce run "${options[@]}" -- true
     - if: steps.restore.outputs.cache-hit != 'true'
       uses: actions/cache/save@v4

@@ -102,6 +102,15 @@ def test_packages_omit_what_an_example_leaves(tmp_path):
     assert examples == ["examples/hello/hello.c", "examples/hello/test"]
 
 
+def test_action_takes_options_on_several_lines():
+    lines = (CHECKOUT / "action.yml").read_text().splitlines()
+    step = [line for line in lines if "-ra options" in line or "qroce run" in line]
+    script = "\n".join(['qroce() { echo "$@"; }', *step])
+    env = {"OPTIONS": "--package a\n--package b\n"}
+    output = subprocess.check_output(["bash", "-ec", script], env=env, text=True)
+    assert output == "run --package a --package b -- true\n"
+
+
 def test_version_and_examples(qroce):
     assert qroce("--version").stdout == f"qroce {version()}\n"
     assert "\n  qroce run --nodes 2 -- ibv_devinfo\n" in qroce("run", "--help").stdout
