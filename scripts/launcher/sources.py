@@ -77,4 +77,6 @@ def amend(path: Path, addition: bytes, after: Sequence[bytes] = ()) -> None:
         if mark not in text:
             raise LauncherError(f"{path} has no line {mark.strip().decode()!r}")
         text = text.replace(mark, mark + block, 1)
-    write_if_changed(path, text if after else text + block)
+    if not after:
+        text += block if text.endswith(b"\n") else b"\n" + block
+    write_if_changed(path, text)

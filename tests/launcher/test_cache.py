@@ -111,7 +111,7 @@ def test_amend_replaces_only_its_own_lines(tmp_path):
         return [line for line in path.read_text().splitlines() if "#" not in line]
 
     path = tmp_path / "list"
-    path.write_text("a(\nb(\n")
+    path.write_text("a(\nb(")
     sources.amend(path, b"old\n")
     assert lines() == ["a(", "b(", "old"]
     path.write_text(path.read_text() + "mine\n")
