@@ -53,6 +53,7 @@ def test_command_keeps_its_own_options(separator):
         ("run --on one true", "--on: 'one' is not a node"),
         ("run --on 0 true --on node0 true", "names node0 twice"),
         ("run --nodes 2 --on 2 true", "there is no node2"),
+        ("run --on 0 server -- client", "CMD would not run"),
         ("run --env 1A=b -- true", "'1A' is not a variable's name"),
         ("run --env QROCE_UNSET -- true", "QROCE_UNSET is not set"),
         ("run --env PWD=/ -- true", "PWD is set by the lab"),

@@ -77,6 +77,9 @@ def _commands(options: argparse.Namespace) -> list[Sequence[str]]:
     count = len(shared.lab_spec(options).rdma)
     if own and max(own) >= count:
         raise LauncherError(f"--on: there is no node{max(own)}", BAD_USAGE)
+    if len(own) == count and options.argv not in ([], ["--"]):
+        message = "every node has an --on, so CMD would not run; raise --nodes"
+        raise LauncherError(message, BAD_USAGE)
     optional = own or options.dry_run
     rest = ["true"] if optional and not options.argv else shared.command(options)
     return [own.get(index, rest) for index in range(count)]
