@@ -44,6 +44,7 @@ class Outcome:
                 self._kept = _open_folder(self._keep, cleanup)
                 self.capture = self._logs / "capture.pcapng"
             if self._junit:
+                self._junit.parent.mkdir(parents=True, exist_ok=True)
                 recording.check_file(self._junit)
                 self._report = cleanup.enter_context(self._junit.open("wb"))
             self._cleanup = cleanup.pop_all()

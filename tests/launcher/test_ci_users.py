@@ -50,9 +50,9 @@ def test_commands_variables_folders_and_reports(qroce, tmp_path):
 
 
 def test_lab_that_does_not_start_is_reported(qroce):
-    options = ("--junit=report.xml", "--keep=failed", "--qemu-args=-device nonsense")
+    options = ("--junit=new/r.xml", "--keep=failed", "--qemu-args=-device nonsense")
     assert qroce("run", *options, "true").returncode == 125
-    error = ElementTree.parse(qroce.folder / "report.xml").find("*/error")
+    error = ElementTree.parse(qroce.folder / "new/r.xml").find("*/error")
     assert error.get("message") == "node0: QEMU exited with status 1"
     assert "nonsense" in (qroce.folder / "failed/node0-explanations.txt").read_text()
 
