@@ -6,7 +6,6 @@ import re
 import shutil
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -31,7 +30,8 @@ class Outcome:
         self._junit, self._keep = junit, keep
         self.capture: Path | None = None
         self._jobs: Sequence[Job] = ()
-        self._seconds: dict[Job, float] = defaultdict(float)
+        self._start = 0.0
+        self._ends: dict[Job, float] = {}
         self._cleanup = ExitStack()
 
     def __enter__(self) -> "Outcome":
@@ -63,10 +63,10 @@ class Outcome:
 
     def follow(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
-        start = time.monotonic()
+        self._start = time.monotonic()
 
         def ended(job: Job) -> None:
-            self._seconds[job] = time.monotonic() - start
+            self._ends[job] = time.monotonic()
 
         for job in jobs:
             job.node.on_job_output = self._tee(job.node, "output", None)
@@ -98,7 +98,8 @@ class Outcome:
             return ElementTree.SubElement(suite, "testcase", fields)
 
         for job in self._jobs:
-            element = case(job.node.name, self._seconds[job])
+            end = self._ends.get(job, time.monotonic())
+            element = case(job.node.name, end - self._start)
             if job.status is None:
                 add(element, "error", "", message="it did not finish")
             elif job.status:

@@ -5,11 +5,14 @@ import shlex
 import shutil
 import socket
 import subprocess
+import time
 from xml.etree import ElementTree
 
 import pytest
 
 from launcher.commands.package import shipped_files
+from launcher.node import Job, Node
+from launcher.outcome import Outcome
 from launcher.sources import CHECKOUT, version
 
 AWKWARD = "a b,c='d' \"é\" <&>"
@@ -55,6 +58,17 @@ def test_lab_that_does_not_start_is_reported(qroce):
     error = ElementTree.parse(qroce.folder / "new/r.xml").find("*/error")
     assert error.get("message") == "node0: QEMU exited with status 1"
     assert "nonsense" in (qroce.folder / "failed/node0-explanations.txt").read_text()
+
+
+def test_unfinished_job_is_reported_with_its_time(tmp_path):
+    node = Node(0, 1, None)
+    with Outcome(tmp_path / "report.xml", None) as outcome:
+        outcome.watch(node)
+        outcome.follow([Job(node, 1)])
+        time.sleep(0.02)
+    case = ElementTree.parse(tmp_path / "report.xml").find("testcase")
+    assert case.find("error").get("message") == "it did not finish"
+    assert float(case.get("time")) >= 0.02
 
 
 def test_network_and_forwarding(qroce):
