@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import cache, debian, qemu
+from . import cache, debian, qemu, sources
 from .errors import LauncherError
 
+PREBUILT = sources.PREBUILT / "python"
 ANSWER_SECONDS = 60
 # The library's own limit is too low to inspect a device that is full.
 LONGEST_ANSWER = 1 << 28
@@ -23,15 +24,21 @@ class Refused(LauncherError):
     """QEMU answered a command with an error."""
 
 
-@functools.cache
-def library() -> Any:
-    """Import qemu.qmp, which Debian ships only in QEMU's source package."""
+def library_folder() -> Path:
+    """Return the folder of qemu.qmp, which Debian has only in QEMU's source."""
+    if PREBUILT.exists():
+        return PREBUILT
 
     def make(out: Path) -> None:
         with qemu.grafted_tree(qemu.files()) as tree:
             shutil.copytree(tree / "source/python/qemu/qmp", out / "qemu/qmp")
 
-    sys.path.insert(0, str(cache.artifact("qmp", cache.key(debian.SUITE), make)))
+    return cache.artifact("qmp", cache.key(debian.SUITE), make)
+
+
+@functools.cache
+def library() -> Any:
+    sys.path.insert(0, str(library_folder()))
     return __import__("qemu.qmp").qmp
 
 

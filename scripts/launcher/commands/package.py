@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .. import cache, image, provider, qemu, sources, system, versions
+from .. import cache, image, monitor, provider, qemu, sources, system, versions
 from ..buildroot import package_root
 from ..errors import LauncherError
 from ..spec import LabSpec
@@ -65,6 +65,9 @@ def _stage(work: Path) -> Path:
     for file in shipped_files(sources.CHECKOUT):
         (top / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(sources.CHECKOUT / file, top / file)
+    library = top / monitor.PREBUILT.relative_to(sources.CHECKOUT)
+    for name, content in sources.read(monitor.library_folder()).items():
+        sources.write_if_changed(library / name, content)
     return top
 
 

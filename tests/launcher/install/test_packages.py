@@ -74,6 +74,7 @@ def test_archive(dist, tmp_path):
         mkdir "it's a, földer"
         tar -C it*/ -xf /mnt/qroce-*.tar.zst
         it*/qroce-*/qroce demo
+        it*/qroce-*/qroce run --strict --fault drop=0.01 --keep failed -- true
     """
     assert_demo_ran(roots.run(root, tmp_path / "home", script, {"/mnt": dist}))
 
@@ -85,6 +86,7 @@ def test_host_package(host, tmp_path):
         qroce --version
         qroce demo
         zgrep -q 'qroce run' /usr/share/man/man1/qroce.1.gz
+        test -f /usr/share/qroce/prebuilt/python/qemu/qmp/qmp_client.py
         qroce-qemu -device help | grep -q qroce
         qemu-system-x86_64 -version
         cp -r /usr/share/qroce/examples/hello .
