@@ -20,6 +20,6 @@ def put(node: Node, name: str, value: str) -> None:
 def find(nodes: Sequence[Node], name: str) -> Node:
     """Choose among the nodes that have a qroce, by name or number."""
     for node in nodes:
-        if name.strip().lower() in (node.name, str(node.index)):
+        if node.is_named(name):
             return node
     raise LauncherError(f"{name.strip()!r} is not a node that has a qroce", BAD_USAGE)

@@ -79,6 +79,10 @@ class Node:
         self._sinks: dict[socket.socket, Sink] = {}
         self._monitor: Monitor | None = None
 
+    def is_named(self, text: str) -> bool:
+        """Users give a node's name or its number."""
+        return text.strip().lower() in (self.name, str(self.index))
+
     def boot(
         self, command: Callable[[Sequence[int]], list[str]], network: Attachment
     ) -> None:

@@ -19,7 +19,7 @@ execute = control.ask
 
 def answer(lab: Lab, options: argparse.Namespace) -> str:
     for node in lab.nodes:
-        if options.node.strip().lower() in (node.name, str(node.index)):
+        if node.is_named(options.node):
             pause = migration.migrate(lab, node)
             return f"{node.name} has moved; it stood still for {pause * 1000:.0f} ms\n"
     raise LauncherError(f"no node is named {options.node.strip()!r}", BAD_USAGE)
