@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # Shell and Python.
 . .ci/lint/common.sh
-mapfile -t examples < <(find examples -type f \( -name '*.sh' -o ! -name '*.*' \))
+mapfile -t examples < <(grep -rlE '^#!/bin/bash|^# shellcheck shell=' examples)
 check shellcheck -x .ci/run .ci/lint/*.sh images/recipes/*.sh \
     scripts/completion.bash packaging/debian/qemu-wrapper \
     images/guest/init images/guest/{commands,helpers}/* "${examples[@]}"

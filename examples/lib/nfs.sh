@@ -10,15 +10,16 @@ NFS_PORT=20049
 # Export /srv.
 nfs_serve() {
     modprobe -a nfsd rpcrdma
-    mkdir -p /run/rpcbind
+    mkdir -p /run/rpcbind /run/rpc_pipefs
+    mount -t rpc_pipefs pipes /run/rpc_pipefs
     mount -t tmpfs export /srv
     mount -t nfsd nfsd /proc/fs/nfsd
     rpcbind
     exportfs -o rw,fsid=0,insecure,no_root_squash '*:/srv'
     rpc.mountd
+    # It tells the server that there are no former clients to wait for.
+    nfsdcld --pipefsdir=/run/rpc_pipefs
     nfs_start
-    # A new server has no former clients to wait for.
-    echo Y >/proc/fs/nfsd/v4_end_grace
 }
 
 nfs_start() {

@@ -59,7 +59,7 @@ TABLES: dict[str, Columns] = {
         "TYPE": _key_type,
         "PD": "pd",
         "ADDRESS": lambda key: hex(key["address"]),
-        "LENGTH": "length",
+        "LENGTH": lambda key: "all" if key["length"] >> 63 else key["length"],
         "ACCESS": lambda key: ",".join(key["access"]),
     },
     "faults": {"FAULT": "fault", "HITS": "hits"},

@@ -53,7 +53,7 @@ def command(
         options += [("-device", "intel-iommu,intremap=off")]
     for name, fd in zip(CHANNELS, channels, strict=True):
         options += [("-chardev", f"socket,id={name},fd={fd}")]
-    options += [("-mon", "chardev=qmp,mode=control")]
+    options += [("-qmp", "chardev:qmp")]
     # init counts on this order for the names of the port and the disks, and
     # saved labs on these very devices.
     options += [
