@@ -22,6 +22,8 @@ MIB = 1 << 20
 RXE = "rxe"
 # Two host processes that copy and sum as devices do.
 HOST = "host"
+# With this check, UCX discards every datagram that rxe receives, and cannot connect.
+NO_DGID_CHECK = "UCX_UD_VERBS_ETH_DGID_CHECK=n"
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def _fio(protocol: str, file: str, direction: str, size: str, depth: int) -> Pro
 
 
 def _ucx(size: int) -> Probe:
-    command = "UCX_TLS=rc ucx_perftest -P 0 -f -v"
+    command = f"{NO_DGID_CHECK} UCX_TLS=rc ucx_perftest -P 0 -f -v"
     count = 2000 if size < MIB else 50
     options = f"node0 -t tag_lat -s {size} -n {count} -w {count // 5}"
     return Probe(
@@ -85,8 +87,8 @@ def _ucx(size: int) -> Probe:
 def _mpi(size: int) -> Probe:
     count = 2000 if size < MIB else 50
     command = (
-        "mpirun python3 -m mpi4py.bench pingpong -a bytearray --no-header "
-        f"-m {size} -n {size} -l {count} -s {count // 5} "
+        f"mpirun -x {NO_DGID_CHECK} python3 -m mpi4py.bench pingpong -a bytearray "
+        f"--no-header -m {size} -n {size} -l {count} -s {count // 5} "
         f"--loop-large {count} --skip-large {count // 5}"
     )
     return Probe(
