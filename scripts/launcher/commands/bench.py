@@ -37,7 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--only",
         action="append",
         metavar="TEXT",
-        help="run those of --all whose name or heading has this text; repeatable",
+        help="run those of --all whose heading, name or measure has this text; "
+        "repeatable",
     )
     shared.add_link(parser)
     parser.add_argument(
@@ -96,14 +97,17 @@ def _plan(options: argparse.Namespace) -> dict[Setting, Sequence[Goal]]:
 
 def _matching(texts: Sequence[str]) -> dict[Setting, Sequence[Goal]]:
     wanted = [shared.keyword(text) for text in texts]
+    unmatched = set(wanted)
     plan: dict[Setting, list[Goal]] = {}
     for setting, known in goals.ALL.items():
         for goal in known:
-            name = f"{setting.title}: {goal.probe.title}".lower()
-            if any(text in name for text in wanted):
+            name = f"{setting.title}: {goal.probe.title}, {goal.probe.metric.name}"
+            if matched := {text for text in wanted if text in name.lower()}:
                 plan.setdefault(setting, []).append(goal)
-    if not plan:
-        raise LauncherError(f"no benchmark has {' or '.join(texts)} in its name")
+                unmatched -= matched
+    if unmatched:
+        missing = " or ".join(map(repr, sorted(unmatched)))
+        raise LauncherError(f"no benchmark has {missing} in its name")
     return {**plan}
 
 
