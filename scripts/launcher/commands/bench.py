@@ -2,13 +2,14 @@
 """measure qroce beside the kernel's rxe, in one run"""
 
 import argparse
+import os
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .. import lab, programs, system
+from .. import host, lab, programs, system
 from ..buildroot import build_root, inside
 from ..errors import LauncherError
 from ..progress import say
@@ -65,6 +66,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     plan = _plan(options)
     json_file = options.json or (Path("bench.json") if options.all else None)
+    for file in filter(None, (json_file, options.plot)):
+        _check_writable(file)
+    if options.plot:
+        host.install(results.GNUPLOT)
     accelerator = lab.accelerator(system.build(LabSpec()))
     say(f"under {accelerator.upper()}; median of {options.repeats} ± half their range")
     print(results.HEADING, flush=True)
@@ -79,6 +84,13 @@ def execute(options: argparse.Namespace) -> int:
     if options.plot:
         results.write_plot(done, options.plot)
     return 0
+
+
+def _check_writable(file: Path) -> None:
+    is_new = not os.path.lexists(file)
+    file.open("a").close()
+    if is_new:
+        file.unlink()
 
 
 def _plan(options: argparse.Namespace) -> dict[Setting, Sequence[Goal]]:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import host
 from .goals import Goal
 from .probe import BANDWIDTH, LATENCY, figure
 
@@ -100,6 +99,5 @@ def write_plot(results: Sequence[Result], file: Path) -> None:
             f"plot ${title} using 1:2 title 'qroce' with linespoints pt 7, "
             "'' using 1:3 title 'rxe' with linespoints pt 5",
         ]
-    host.install(GNUPLOT)
     text = "\n".join([*script, "unset multiplot", ""])
     file.write_text(subprocess.check_output(["gnuplot"], input=text, text=True))
