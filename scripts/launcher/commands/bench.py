@@ -83,6 +83,9 @@ def execute(options: argparse.Namespace) -> int:
                 results.write_json(done, accelerator, json_file)
     if options.plot:
         results.write_plot(done, options.plot)
+    planned = sum(map(len, plan.values()))
+    if len(done) < planned:
+        raise LauncherError(f"{planned - len(done)} of {planned} benchmarks failed")
     return 0
 
 
@@ -126,25 +129,45 @@ def _matching(texts: Sequence[str]) -> dict[Setting, Sequence[Goal]]:
 def _measure(
     setting: Setting, chosen: Sequence[Goal], repeats: int
 ) -> Iterator[results.Result]:
-    with setting.start("qroce") as qroce, setting.start("rxe") as rxe:
+    """Report and leave out what fails. It may leave a server, so new nodes go on."""
+    left = list(chosen)
+    try:
+        while left:
+            with setting.start("qroce") as qroce, setting.start("rxe") as rxe:
+                try:
+                    while left:
+                        goal = left.pop(0)
+                        ours, theirs = _compare(goal, qroce, rxe, repeats)
+                        yield results.Result(setting.title, goal, ours, theirs)
+                except LauncherError as error:
+                    say(f"no result for {goal.probe.title}: {error}")
+    except (LauncherError, OSError) as error:
+        if not left:
+            raise
+        say(f"leaving {setting.title}: {error}")
 
-        def other(goal: Goal) -> float:
-            if isinstance(goal.against, Probe):
-                return goal.against.measure(qroce)
-            if goal.against == goals.HOST:
-                return _host_bandwidth()
-            return goal.probe.measure(rxe)
 
-        for goal in chosen:
-            # Taking turns spreads the host's changing load over both.
-            runs = [(goal.probe.measure(qroce), other(goal)) for _ in range(repeats)]
-            ours, theirs = zip(*runs)
-            yield results.Result(setting.title, goal, ours, theirs)
+def _compare(
+    goal: Goal, qroce: lab.Lab, rxe: lab.Lab, repeats: int
+) -> tuple[list[float], list[float]]:
+    ours, theirs = [], []
+    # Taking turns spreads the host's changing load over both.
+    for _ in range(repeats):
+        ours.append(goal.probe.measure(qroce))
+        if isinstance(goal.against, Probe):
+            theirs.append(goal.against.measure(qroce))
+        elif goal.against == goals.HOST:
+            theirs.append(_host_bandwidth())
+        else:
+            theirs.append(goal.probe.measure(rxe))
+    return ours, theirs
 
 
 def _host_bandwidth() -> float:
     with programs.built("speed") as build:
         command = build_root().command(["tests/fabric/fabric-bench"], inside(build))
-        output = subprocess.check_output(command, text=True)
-    best = max(map(float, re.findall(r"([\d.]+) GB/s", output)))
+        run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if run.returncode:
+        raise LauncherError("fabric-bench failed")
+    best = max(map(float, re.findall(r"([\d.]+) GB/s", run.stdout)))
     return best * 1e9 / goals.MIB

@@ -61,8 +61,8 @@ def run(lab: Lab, scripts: tuple[str, str]) -> list[str]:
     """Run a script on each node. Both must succeed; return their outputs."""
     jobs = lab.run(*scripts, timeout=TIMEOUT_SECONDS)
     failures = [
-        f"{job.node.name}: {script} failed:\n{job.text}"
-        for job, script in zip(jobs, scripts)
+        f"{job.node.name} ({rdma}): {script} failed:\n{job.text}"
+        for job, script, rdma in zip(jobs, scripts, lab.spec.rdma)
         if job.status
     ]
     if failures:

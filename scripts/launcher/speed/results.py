@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import LauncherError
 from .goals import Goal
 from .probe import BANDWIDTH, LATENCY, figure
 
@@ -100,4 +101,7 @@ def write_plot(results: Sequence[Result], file: Path) -> None:
             "'' using 1:3 title 'rxe' with linespoints pt 5",
         ]
     text = "\n".join([*script, "unset multiplot", ""])
-    file.write_text(subprocess.check_output(["gnuplot"], input=text, text=True))
+    drawn = subprocess.run(["gnuplot"], input=text, stdout=subprocess.PIPE, text=True)
+    if drawn.returncode:
+        raise LauncherError(f"gnuplot could not draw {file}")
+    file.write_text(drawn.stdout)
