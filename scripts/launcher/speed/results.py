@@ -83,7 +83,7 @@ def write_plot(results: Sequence[Result], file: Path) -> None:
         "set terminal svg size 900,340 font 'sans,12' background 'white'",
         "set multiplot layout 1,2",
         "set logscale x 2; set logscale y; set grid; set key bottom right",
-        "set format x '%.0b %BB'; set xtics 16; set xlabel 'message size'",
+        "set format x '%.0b %BB'; set xtics 1, 16; set xlabel 'message size'",
     ]
     for title, metric in (("ib_write_bw", BANDWIDTH), ("ib_send_lat", LATENCY)):
         points = sorted(
