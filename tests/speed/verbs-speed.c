@@ -107,16 +107,15 @@ CASE("/any/beside-bulk", beside_bulk)
         return;
     }
     while (g_get_monotonic_time() - start < RUN_US) {
-        gint64 posted = g_get_monotonic_time();
+        gint64 posted;
         int took;
 
+        for (in_flight -= reap(bulk); in_flight < BULK_DEPTH; in_flight++) {
+            post(bulk, IBV_WR_RDMA_WRITE, { 0, BULK_SIZE });
+        }
+        posted = g_get_monotonic_time();
         post(small, IBV_WR_RDMA_WRITE, { 0, 8 });
         while (!reap(small)) {
-            if (in_flight < BULK_DEPTH) {
-                post(bulk, IBV_WR_RDMA_WRITE, { 0, BULK_SIZE });
-                in_flight++;
-            }
-            in_flight -= reap(bulk);
         }
         took = (int)(g_get_monotonic_time() - posted);
         g_array_append_val(times, took);
