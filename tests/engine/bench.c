@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Does a packet cost more among many QPs, or in a large region? Every QP has a
- * region of its own at the server, and an ACK timer running at the client.
+ * region of its own at the server. They take turns, a burst at a time.
  */
 #include <stdio.h>
 

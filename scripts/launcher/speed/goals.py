@@ -44,9 +44,9 @@ def _stock(
 
 
 def _sized(program: str, metric: Metric, size: int, ratio: float | None) -> Goal:
-    # rxe would take seconds to finish a deep queue of long messages.
-    depth = " -t 4 -Q 1" if size >= MIB and metric == BANDWIDTH else ""
-    goal = _stock(f"{program} -s {size}{depth}", metric, ratio)
+    # rxe finishes only a few long messages in a second.
+    slow = " -t 4 -Q 1 -D 4" if size >= MIB and metric == BANDWIDTH else ""
+    goal = _stock(f"{program} -s {size}{slow}", metric, ratio)
     return replace(goal, size=size)
 
 
@@ -87,8 +87,9 @@ def _ucx(size: int) -> Probe:
 def _mpi(size: int) -> Probe:
     count = 2000 if size < MIB else 50
     command = (
-        f"mpirun -x {NO_DGID_CHECK} python3 -m mpi4py.bench pingpong -a bytearray "
-        f"--no-header -m {size} -n {size} -l {count} -s {count // 5} "
+        f"mpirun -x {NO_DGID_CHECK} -x UCX_TLS=rc,self "
+        "python3 -m mpi4py.bench pingpong -a bytearray --no-header "
+        f"-m {size} -n {size} -l {count} -s {count // 5} "
         f"--loop-large {count} --skip-large {count // 5}"
     )
     return Probe(
@@ -128,10 +129,13 @@ VERBS = (
     _stock("ib_send_bw -s 1", RATE, 30),
     _stock("ib_read_bw -s 1", RATE, 30),
     _stock("ib_atomic_bw", RATE, 30),
+    _stock("ib_atomic_bw -A CMP_AND_SWAP", RATE, 30),
+    _stock("ib_read_bw -s 4097", BANDWIDTH, 30),
+    _stock("ib_send_bw -s 1000", BANDWIDTH, 30),
     _stock(f"{LARGE_WRITE} -m 1024", BANDWIDTH, 30),
-    _stock(f"{LARGE_WRITE} -b", BANDWIDTH, 30),
+    _stock(f"{LARGE_WRITE} -b -t 16 -Q 1 -D 4", BANDWIDTH, 30),
     _stock("ib_write_bw -s 4096 -q 32 -t 8", BANDWIDTH, 30),
-    _stock("ib_write_bw -s 4096 -q 1024 -t 2 -Q 1", BANDWIDTH, 30),
+    _stock("ib_write_bw -s 4096 -q 1024 -t 2 -Q 1 -n 20 -N", BANDWIDTH, 30),
     _stock("ib_send_bw -s 4096 --use-srq", BANDWIDTH, 30),
     _stock("ib_send_bw -s 65536 -c UC", BANDWIDTH, 30),
     _stock("ib_send_bw -s 4096 -c UD", BANDWIDTH, 30),

@@ -15,6 +15,8 @@ READINGS = {
 
 def probe(title: str, metric: Metric) -> Probe:
     column, length = READINGS[metric]
+    if {"-D", "-n"} & set(title.split()):
+        length = ""
     command = f"{title} {length} -x $QROCE_GID_IPV4"
     return Probe(
         title,
