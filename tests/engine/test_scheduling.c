@@ -54,6 +54,32 @@ static void test_small_beside_bulk(void)
     expect_completion(&bulk, WC(SUCCESS));
 }
 
+/* With equal shares of the link, none is done much before the last. */
+static void test_equal_shares(void)
+{
+    Side ends[8];
+    uint64_t frames_at_first = 0;
+
+    cable.capacity = 16;
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        pair_init(QP(RC));
+        post_bulk();
+        ends[i] = client;
+    }
+    while (!frames_at_first) {
+        g_assert_true(rig_step(QROCE_NEVER));
+        for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+            if (qroce_cq_peek(&ends[i].cq->ring)) {
+                frames_at_first = cable.frames;
+            }
+        }
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        expect_completion(&ends[i], WC(SUCCESS));
+    }
+    g_assert_cmpuint(frames_at_first, >, cable.frames * 9 / 10);
+}
+
 /* Room comes once, for more waiting QPs than one call serves. */
 static void test_after_stall(void)
 {
@@ -198,6 +224,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     add_test("/scheduling/loopback", test_loopback);
     add_test("/scheduling/small-beside-bulk", test_small_beside_bulk);
+    add_test("/scheduling/equal-shares", test_equal_shares);
     add_test("/scheduling/after-stall", test_after_stall);
     add_test("/scheduling/poll-then-stop", test_poll_then_stop);
     add_test("/scheduling/poll-then-arm", test_poll_then_arm);
