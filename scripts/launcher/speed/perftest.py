@@ -6,8 +6,8 @@ from .probe import BANDWIDTH, LATENCY, RATE, TAIL_LATENCY, Metric, Probe, client
 PORT = 18515
 # The column of the result row, and a length that suits slow and fast devices.
 READINGS = {
-    LATENCY: (4, "-n 2000"),
-    TAIL_LATENCY: (7, "-n 2000"),
+    LATENCY: (4, "-n 1000"),
+    TAIL_LATENCY: (7, "-n 1000"),
     BANDWIDTH: (3, "-D 1"),
     RATE: (4, "-D 1"),
 }
