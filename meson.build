@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Builds the engine, the fabric and their tests, without QEMU. scripts/qroce
 # builds everything else.
-project('qroce', 'c', meson_version: '>=1.1',
-        default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true',
+project('qroce', 'c', meson_version: '>=1.4',
+        default_options: ['c_std=gnu23', 'warning_level=2', 'werror=true',
                           'buildtype=debugoptimized'])
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow',
                       '-Wmissing-prototypes', language: 'c')
@@ -19,6 +19,8 @@ else
                               c_args: get_option('libfuzzer') ?
                                         '-fsanitize=fuzzer-no-link' : [],
                               include_directories: qroce_includes,
+                              # QEMU compiles these files too.
+                              override_options: 'c_std=gnu11',
                               dependencies: libraries),
     include_directories: qroce_includes,
     dependencies: libraries)

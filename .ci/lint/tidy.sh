@@ -5,5 +5,4 @@
 for build in "$@"; do
     check run-clang-tidy -p "$build" -j "$JOBS" -quiet
 done
-check gcc -Wall -Wextra -Werror -O2 -c -o /dev/null images/guest/agent.c
-check clang-tidy --quiet images/guest/agent.c --
+check clang-tidy --quiet images/guest/agent.c -- -std=gnu23

@@ -12,7 +12,8 @@ mkdir "$top/bin"
 ln -s ../overlay/usr/libexec/qroce/busybox "$top/bin"
 install -D -t "$overlay/usr/bin" commands/*
 install -D -t "$overlay/usr/libexec/qroce" helpers/* /usr/bin/busybox
-gcc -O2 -Wall -Wextra -static -s -o "$overlay/usr/libexec/qroce/agent" agent.c
+gcc -std=gnu23 -O2 -Wall -Wextra -static -s \
+    -o "$overlay/usr/libexec/qroce/agent" agent.c
 for folder in "$@"; do
     cp -r "$folder"/*/ "$overlay"
 done

@@ -4,13 +4,12 @@
 #define QROCE_TEST_RAM_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "qroce_hw.h"
 
 /* So the tests can fill the device's structures without converting. */
-G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
+static_assert(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 #define PAGE 4096
 /* A bus address with no RAM behind it. */

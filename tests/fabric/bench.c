@@ -44,7 +44,7 @@ static const Case cases[] = {
 static End *e;
 static Mac other;
 /* Stands for a 64 KiB message in guest memory. */
-static uint8_t message[65536] __attribute__((aligned(4096)));
+alignas(4096) static uint8_t message[65536];
 
 static double now_ns(void)
 {

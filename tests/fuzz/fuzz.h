@@ -7,7 +7,6 @@
 #define QROCE_TEST_FUZZ_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Each target has these two. The second makes inputs out of real traffic. */

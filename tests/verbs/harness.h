@@ -12,7 +12,6 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -83,7 +82,7 @@ void assert_child_succeeds(pid_t child);
 /* Yields the object that a call made, or fails with the call's errno. */
 #define MUST(call)                                                  \
     ({                                                              \
-        __auto_type made_ = (call);                                 \
+        auto made_ = (call);                                        \
         if (!made_) {                                               \
             g_error(G_STRLOC ": %s: %s", #call, g_strerror(errno)); \
         }                                                           \

@@ -192,7 +192,7 @@ static bool spin_for_success(struct ibv_cq *cq)
 }
 
 /* In strict mode, any system call but read, write and exit kills. */
-static void G_GNUC_NORETURN post_and_poll_in_strict_mode(bool wr_api)
+[[noreturn]] static void post_and_poll_in_strict_mode(bool wr_api)
 {
     End *end = end_new(OPTIONS(.wr_api = wr_api, .max_inline = 64));
     bool ok = true;

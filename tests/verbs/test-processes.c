@@ -58,7 +58,7 @@ CASE("/local/process/many-at-once", many_at_once)
 }
 
 /* With objects that hold each other, and requests that wait for pages. */
-static void G_GNUC_NORETURN die_in_the_midst_of_work(void)
+[[noreturn]] static void die_in_the_midst_of_work(void)
 {
     End *member = end_new(OPTIONS(.type = IBV_QPT_UD, .memory = MEMORY_DEVICE));
     End *end = end_new(OPTIONS(.type = IBV_QPT_XRC_SEND, .size = 32 * MIB,

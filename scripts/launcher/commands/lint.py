@@ -2,13 +2,14 @@
 """check formatting, warnings, style and types"""
 
 import argparse
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from .. import cache, image, kernel, programs, provider, qemu, sources
-from ..buildroot import inside, lint_root
+from ..buildroot import HostRoot, build_root, inside, lint_root
 from ..errors import LauncherError
 from ..progress import say
 from . import options as shared
@@ -41,6 +42,7 @@ CHECKS: dict[str, Callable[[], list[AbstractContextManager[Path]]]] = {
     "provider": lambda: [provider.grafted_tree(image.build(), provider.files())],
     "device": lambda: [_qemu_tree()],
     "tidy": lambda: [programs.built("host"), programs.built("guest")],
+    "gcc": lambda: [nullcontext(build_root().path)],
 }
 
 
@@ -55,14 +57,23 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
+def _command(name: str, folders: list[str]) -> list[str]:
+    bash = ["bash", str(sources.CHECKOUT / ".ci/lint" / f"{name}.sh")]
+    if name != "gcc":
+        return lint_root().command([*bash, *folders])
+    compiler = shutil.which("gcc")
+    if not compiler:
+        raise LauncherError("this check needs gcc on PATH")
+    return HostRoot(Path("/")).command([*bash, compiler, *folders])
+
+
 def _passes(name: str) -> bool:
-    root = lint_root()
-    script = sources.CHECKOUT / ".ci/lint" / f"{name}.sh"
     try:
         with ExitStack() as locks:
             folders = [inside(locks.enter_context(each)) for each in CHECKS[name]()]
+            command = _command(name, folders)
             say(f"checking: {name}")
-            return not subprocess.call(root.command(["bash", str(script), *folders]))
+            return not subprocess.call(command)
     except LauncherError as error:
         say(str(error))
         return False
