@@ -111,10 +111,11 @@ static struct ibv_cq *create_cq(End *end)
 End *end_open(const Options *options)
 {
     struct ibv_device **devices = MUST(ibv_get_device_list(NULL));
+    struct ibv_device *first = MUST(devices[0]);
     End *end = g_new0(End, 1);
 
     end->options = with_defaults(*options);
-    end->context = MUST(ibv_open_device(MUST(devices[0])));
+    end->context = MUST(ibv_open_device(first));
     ibv_free_device_list(devices);
     assert_ok(ibv_query_device_ex(end->context, NULL, &end->device));
     end->is_qroce = end->device.orig_attr.vendor_id == QROCE_PCI_VENDOR;
