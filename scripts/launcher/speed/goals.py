@@ -80,7 +80,7 @@ def _ucx(size: int) -> Probe:
         f"ucx_perftest tag_lat -s {size}",
         LATENCY,
         client_server(command, f"{command} {options}", 13337),
-        r"^\d+,([\d.]+),",
+        r"^ *\d+,([\d.]+),",
     )
 
 
@@ -88,7 +88,7 @@ def _mpi(size: int) -> Probe:
     count = 2000 if size < MIB else 50
     command = (
         f"mpirun -x {NO_DGID_CHECK} -x UCX_TLS=rc,self "
-        "python3 -m mpi4py.bench pingpong -a bytearray --no-header "
+        "python3 -m mpi4py.bench pingpong -a none --no-header "
         f"-m {size} -n {size} -l {count} -s {count // 5} "
         f"--loop-large {count} --skip-large {count // 5}"
     )
