@@ -36,7 +36,9 @@ static void measure(unsigned count, uint64_t region_size)
     g_autofree uint32_t *keys = g_new(uint32_t, count);
     struct qroce_cmd_key region;
     struct qroce_cqe cqe;
-    gint64 start;
+    /* The host faults each page of a queue in as it is first used. */
+    unsigned warm_up = count * DEPTH;
+    gint64 start = 0;
     Wr wr;
 
     rig_init(1, false);
@@ -53,8 +55,10 @@ static void measure(unsigned count, uint64_t region_size)
         keys[i] = MUST(server.node, CREATE_KEY, 0, .key = region);
     }
     wr = request(WR(WRITE), LENGTH);
-    start = g_get_monotonic_time();
-    for (unsigned sent = 0; sent < REQUESTS;) {
+    for (unsigned sent = 0; sent < warm_up + REQUESTS;) {
+        if (sent == warm_up) {
+            start = g_get_monotonic_time();
+        }
         for (unsigned i = 0; i < BURST; i++, sent++) {
             wr.wqe.rdma.key = keys[sent % count];
             wr.wqe.rdma.addr = sent * 7919ULL * PAGE % region_size;
