@@ -30,16 +30,33 @@ static struct qroce_cmd_key large_region(uint64_t size)
     };
 }
 
+static void write_in_turns(Qp **qps, const uint32_t *keys, unsigned count,
+                           uint64_t region_size, unsigned requests)
+{
+    Wr wr = request(WR(WRITE), LENGTH);
+    struct qroce_cqe cqe;
+
+    for (unsigned sent = 0; sent < requests;) {
+        for (unsigned i = 0; i < BURST; i++, sent++) {
+            wr.wqe.rdma.key = keys[sent % count];
+            wr.wqe.rdma.addr = sent * 7919ULL * PAGE % region_size;
+            post_send(qps[sent % count], &wr);
+        }
+        for (unsigned i = 0; i < BURST; i++) {
+            while (!cq_poll(client.cq, &cqe)) {
+                g_assert_true(rig_step(QROCE_NEVER));
+            }
+            g_assert_cmpuint(cqe.status, ==, WC(SUCCESS));
+        }
+    }
+}
+
 static void measure(unsigned count, uint64_t region_size)
 {
     g_autofree Qp **qps = g_new(Qp *, count);
     g_autofree uint32_t *keys = g_new(uint32_t, count);
     struct qroce_cmd_key region;
-    struct qroce_cqe cqe;
-    /* The host faults each page of a queue in as it is first used. */
-    unsigned warm_up = count * DEPTH;
-    gint64 start = 0;
-    Wr wr;
+    gint64 start;
 
     rig_init(1, false);
     pair_init(QP(RC));
@@ -54,23 +71,10 @@ static void measure(unsigned count, uint64_t region_size)
                    QPS(RTS));
         keys[i] = MUST(server.node, CREATE_KEY, 0, .key = region);
     }
-    wr = request(WR(WRITE), LENGTH);
-    for (unsigned sent = 0; sent < warm_up + REQUESTS;) {
-        if (sent == warm_up) {
-            start = g_get_monotonic_time();
-        }
-        for (unsigned i = 0; i < BURST; i++, sent++) {
-            wr.wqe.rdma.key = keys[sent % count];
-            wr.wqe.rdma.addr = sent * 7919ULL * PAGE % region_size;
-            post_send(qps[sent % count], &wr);
-        }
-        for (unsigned i = 0; i < BURST; i++) {
-            while (!cq_poll(client.cq, &cqe)) {
-                g_assert_true(rig_step(QROCE_NEVER));
-            }
-            g_assert_cmpuint(cqe.status, ==, WC(SUCCESS));
-        }
-    }
+    /* The host faults each page of a queue in as it is first used. */
+    write_in_turns(qps, keys, count, region_size, count * DEPTH);
+    start = g_get_monotonic_time();
+    write_in_turns(qps, keys, count, region_size, REQUESTS);
     printf("%5u QPs, regions of %4u MiB: %4.0f ns for a WRITE and its ACK\n",
            count, (unsigned)(region_size >> 20),
            (double)(g_get_monotonic_time() - start) * 1000 / REQUESTS);
