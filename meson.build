@@ -12,7 +12,7 @@ if get_option('guest_tests')
   subdir('tests/speed')
 else
   subdir('hw-model')
-  libraries = [dependency('glib-2.0'), dependency('libisal')]
+  libraries = [dependency('glib-2.0'), dependency('libdeflate')]
   qroce_dep = declare_dependency(
     link_with: static_library('qroce', qroce_engine_sources,
                               qroce_fabric_sources,

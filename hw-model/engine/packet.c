@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The InfiniBand transport headers and the ICRC. */
-#include <isa-l/crc.h>
+#include <libdeflate.h>
 
 #include "wire.h"
 
@@ -157,8 +157,8 @@ static uint32_t icrc(const uint8_t *ip, bool ipv4, size_t headers_size,
     }
     memset(udp + 6, 0xff, 2);
     udp[QROCE_UDP_SIZE + 4] = 0xff;
-    crc = crc32_gzip_refl(ICRC_SEED, masked, headers_size);
-    return rest_size ? crc32_gzip_refl(crc, rest, rest_size) : crc;
+    crc = libdeflate_crc32(ICRC_SEED, masked, headers_size);
+    return rest_size ? libdeflate_crc32(crc, rest, rest_size) : crc;
 }
 
 static const char *check_ip(const QroceFrame *frame, size_t udp_length)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Mistakes that hardware lets pass most of the time. Only for user QPs. */
-#include <isa-l/crc.h>
+#include <libdeflate.h>
 
 #include "engine.h"
 
@@ -48,7 +48,7 @@ static uint32_t buffer_digest(QroceEngine *e, QroceQp *qp,
                         tail) != QROCE_MEM_OK) {
         return 0;
     }
-    return crc32_gzip_refl(0, data, head + tail) | 1;
+    return libdeflate_crc32(0, data, head + tail) | 1;
 }
 
 static uint32_t *digest_slot(QroceQp *qp, uint32_t index)

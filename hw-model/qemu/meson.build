@@ -13,5 +13,5 @@ system_ss.add(when: 'CONFIG_QROCE', if_true: [
   qroce_engine_sources,
   qroce_fabric_sources,
   declare_dependency(include_directories: qroce_includes),
-  dependency('libisal'),
+  dependency('libdeflate'),
 ])

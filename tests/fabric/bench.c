@@ -4,7 +4,7 @@
  * and sums a payload once, as the engine does, so the bandwidth here is the
  * most that two devices can reach on this host.
  */
-#include <isa-l/crc.h>
+#include <libdeflate.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static void send_burst(const Case *c, unsigned frames)
         memcpy(frame, other.bytes, MAC_LEN);
         memcpy(frame + MAC_LEN, e->mac, MAC_LEN);
         memcpy(frame + HEADERS, message + i * c->payload, c->payload);
-        crc = crc32_gzip_refl(0, message + i * c->payload, c->payload);
+        crc = libdeflate_crc32(0, message + i * c->payload, c->payload);
         memcpy(frame + summed, &crc, ICRC_LEN);
         e->ops->commit(e->link, &e->mark);
     }
@@ -95,7 +95,7 @@ static void take_burst(const Case *c, unsigned frames)
         while (!(frame = e->ops->receive(e->link, &len))) {
             wait_for_peer(c);
         }
-        crc = crc32_gzip_refl(0, frame + HEADERS, c->payload);
+        crc = libdeflate_crc32(0, frame + HEADERS, c->payload);
         g_assert(memcmp(&crc, frame + len - ICRC_LEN, ICRC_LEN) == 0);
         memcpy(message + i * c->payload, frame + HEADERS, c->payload);
     }

@@ -11,5 +11,5 @@ endforeach
 
 benchmark('fabric',
           executable('fabric-bench', 'bench.c', link_with: fabric_rig,
-                     dependencies: [qroce_dep, dependency('libisal')]),
+                     dependencies: [qroce_dep, dependency('libdeflate')]),
           timeout: 120)

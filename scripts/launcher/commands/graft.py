@@ -22,7 +22,7 @@ def execute(options: argparse.Namespace) -> int:
     tree = options.tree
     if (tree / "hw/net/Kconfig").is_file():
         qemu.graft(qemu.files(), tree)
-        say(f"the device is in {tree / qemu.GRAFT}; QEMU now also needs ISA-L")
+        say(f"the device is in {tree / qemu.GRAFT}; QEMU now also needs libdeflate")
     elif (tree / "libibverbs/driver.h").is_file():
         provider.graft(provider.files(), tree)
         say(f"the provider is in {tree / provider.GRAFT}")
