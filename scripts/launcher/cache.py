@@ -10,10 +10,12 @@ import fcntl
 import hashlib
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .progress import say
 
@@ -76,6 +78,21 @@ def workspace(
             _prune(path.parent)
         os.utime(path)
         yield path
+
+
+def draft() -> BinaryIO:
+    """Open a file with no name, which not even a killed launcher leaves behind."""
+    # Not in the temporary folder, which may be in memory.
+    return tempfile.TemporaryFile(dir=directory())
+
+
+def draft_path(file: BinaryIO) -> Path:
+    """Return a path by which this user's processes can open a draft."""
+    return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+
+
+def is_draft(path: Path) -> bool:
+    return not path.stat().st_nlink
 
 
 def kinds() -> list[str]:

@@ -4,7 +4,6 @@
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -20,6 +19,7 @@ from .progress import say
 
 # Of each log, a report has this much of the end.
 REPORTED_BYTES = 256 << 10
+CAPTURE = "capture.pcapng"
 NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -32,17 +32,17 @@ class Outcome:
         self._jobs: Sequence[Job] = ()
         self._start = 0.0
         self._ends: dict[Job, float] = {}
+        # By the names that they get when they are kept.
+        self._logs: dict[str, BinaryIO] = {}
         self._cleanup = ExitStack()
 
     def __enter__(self) -> "Outcome":
         # Both are opened before the job, which could put links in their places.
         with ExitStack() as cleanup:
-            if self._junit or self._keep:
-                logs = tempfile.TemporaryDirectory(prefix=".", dir=cache.directory())
-                self._logs = Path(cleanup.enter_context(logs))
             if self._keep:
                 self._kept = _open_folder(self._keep, cleanup)
-                self.capture = self._logs / "capture.pcapng"
+                self._logs[CAPTURE] = cleanup.enter_context(cache.draft())
+                self.capture = cache.draft_path(self._logs[CAPTURE])
             if self._junit:
                 self._junit.parent.mkdir(parents=True, exist_ok=True)
                 recording.check_file(self._junit)
@@ -72,13 +72,16 @@ class Outcome:
             job.node.on_job_output = self._tee(job.node, "output", None)
             job.on_exit.append(partial(ended, job))
 
-    def _log(self, node: Node, kind: str) -> Path:
-        return self._logs / f"{node.name}-{kind}.txt"
+    def _tail(self, node: Node, kind: str) -> str:
+        file = self._logs[_log_name(node, kind)]
+        file.seek(max(0, file.seek(0, os.SEEK_END) - REPORTED_BYTES))
+        return file.read().decode(errors="replace")
 
     def _tee(self, node: Node, kind: str, sink: Sink | None) -> Sink | None:
         if not (self._junit or self._keep):
             return sink
-        file = self._cleanup.enter_context(self._log(node, kind).open("wb", 0))
+        file = self._cleanup.enter_context(cache.draft())
+        self._logs[_log_name(node, kind)] = file
 
         def write(data: bytes) -> None:
             file.write(data)
@@ -104,8 +107,8 @@ class Outcome:
                 add(element, "error", "", message="it did not finish")
             elif job.status:
                 add(element, "failure", "", message=f"exit status {job.status}")
-            add(element, "system-out", _tail(self._log(job.node, "output")))
-            add(element, "system-err", _tail(self._log(job.node, "explanations")))
+            add(element, "system-out", self._tail(job.node, "output"))
+            add(element, "system-err", self._tail(job.node, "explanations"))
         if error:
             text = str(error) if isinstance(error, Exception) else "interrupted"
             first_line = NOT_XML.sub("?", text.partition("\n")[0])
@@ -116,11 +119,13 @@ class Outcome:
         ElementTree.ElementTree(suite).write(self._report, "utf-8", True)
 
     def _keep_logs(self) -> None:
-        logs = list(self._logs.iterdir())
-        for log in logs:
-            with log.open("rb") as source, _create(self._kept, log.name) as copy:
-                shutil.copyfileobj(source, copy)
-        if logs:
+        if not self._logs[CAPTURE].seek(0, os.SEEK_END):
+            del self._logs[CAPTURE]
+        for name, log in self._logs.items():
+            log.seek(0)
+            with _create(self._kept, name) as copy:
+                shutil.copyfileobj(log, copy)
+        if self._logs:
             say(f"the nodes' logs are in {self._keep}")
 
 
@@ -146,7 +151,5 @@ def _create(folder: int, name: str) -> BinaryIO:
     return open(name, "xb", opener=partial(os.open, mode=0o666, dir_fd=folder))
 
 
-def _tail(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - REPORTED_BYTES))
-        return file.read().decode(errors="replace")
+def _log_name(node: Node, kind: str) -> str:
+    return f"{node.name}-{kind}.txt"

@@ -44,16 +44,14 @@ class Recording:
         out = afterwards.enter_context(path.open("wb"))
         self._files = afterwards.enter_context(ExitStack())
         afterwards.callback(merge, self._parts, out)
-        # A file in the cache is only a draft, which --keep may copy.
-        if not path.is_relative_to(cache.directory()):
+        # --keep tells of its own copy.
+        if not cache.is_draft(path):
             afterwards.callback(say, f"writing {path}")
 
     def part(self, node: Node) -> str:
-        """Return a path for QEMU. The file has no name, so it is never left over."""
-        # In the cache, since the temporary folder may be in memory.
-        file = self._files.enter_context(tempfile.TemporaryFile(dir=cache.directory()))
-        self._parts[node.name] = file
-        return f"/proc/{os.getpid()}/fd/{file.fileno()}"
+        """Return a path for QEMU."""
+        self._parts[node.name] = self._files.enter_context(cache.draft())
+        return str(cache.draft_path(self._parts[node.name]))
 
     def limit(self, lab: Lab, stop: Callable[[], object]) -> None:
         def check() -> None:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from launcher import cache
 from launcher.commands.package import shipped_files
 from launcher.node import Job, Node
 from launcher.outcome import Outcome
@@ -58,6 +59,19 @@ def test_lab_that_does_not_start_is_reported(qroce):
     error = ElementTree.parse(qroce.folder / "new/r.xml").find("*/error")
     assert error.get("message") == "node0: QEMU exited with status 1"
     assert "nonsense" in (qroce.folder / "failed/node0-explanations.txt").read_text()
+
+
+def test_killed_launcher_leaves_no_logs_or_nodes(qroce, tmp_path):
+    script = "echo up; sleep 1000"
+    env = {"TMPDIR": str(tmp_path)}
+    process = qroce.start("run", "--keep=failed", "sh", "-c", script, env=env)
+    assert process.stdout.readline() == "up\n"
+    process.kill()
+    deadline = time.monotonic() + 60
+    while qroce.processes():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert not list(cache.directory().glob("*/node0-*"))
 
 
 def test_unfinished_job_is_reported_with_its_time(tmp_path):
