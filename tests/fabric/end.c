@@ -148,7 +148,8 @@ bool serve(int timeout_ms)
             fds[count++] = (struct pollfd){ .fd = fd, .events = POLLIN };
         }
     }
-    ready = poll(fds, count, timeout_ms);
+    /* libFuzzer has a timer signal. */
+    ready = TEMP_FAILURE_RETRY(poll(fds, count, timeout_ms));
     g_assert_cmpint(ready, >=, 0);
     for (int i = 0; i < count; i++) {
         Watch *watch = &watches[fds[i].fd];
