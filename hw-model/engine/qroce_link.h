@@ -81,7 +81,7 @@ struct QroceLink {
     const QroceLinkOps *ops;
     /* Frames come only from another thread, so a poll cannot take them. */
     bool pushes;
-    /* If the engine sets it, receive() calls it when a MAC has a new owner. */
+    /* If the engine sets it, the link calls it when a MAC has a new owner. */
     void (*mac_moved)(void *engine);
     void *engine;
 };

@@ -17,6 +17,8 @@ typedef struct FabricRoute {
     /* NULL while the entry is free. */
     FabricPeer *peer;
     int64_t since;
+    /* The serial of the owner before, until this one sends a frame; or 0. */
+    uint16_t outbid;
 } FabricRoute;
 
 typedef enum FabricPeerState {
@@ -116,6 +118,9 @@ struct QroceFabric {
 
     /* A set of FabricRoute. */
     GHashTable *routes;
+    /* The last MACs whose owners have left. */
+    unsigned departures;
+    uint64_t departed[FABRIC_ROUTES_PER_PEER];
     /* This end's claims, for peers that come later. */
     unsigned claim_count;
     FabricClaim claims[FABRIC_OWN_MACS];
@@ -162,6 +167,8 @@ FabricPeer *fabric_route_find(QroceFabric *f, uint64_t mac);
 void fabric_route_learn(FabricPeer *p, uint64_t mac);
 void fabric_route_claim(FabricPeer *p, const FabricClaim *claim);
 void fabric_routes_forget(FabricPeer *p);
+/* Whether a peer that has yet to answer our call may have this unknown MAC. */
+bool fabric_route_may_come(const QroceFabric *f, uint64_t mac);
 
 static inline uint64_t fabric_load(const uint64_t *shared)
 {

@@ -570,9 +570,13 @@ void fabric_peer_rang(FabricPeer *p)
 static QrocePeerState fabric_peer_state(QroceLink *link, const uint8_t *dmac,
                                         uint64_t mark)
 {
-    FabricPeer *p = route(fabric_of(link), load_mac(dmac));
+    QroceFabric *f = fabric_of(link);
+    FabricPeer *p = route(f, load_mac(dmac));
     uint64_t age, position;
 
+    if (!p && fabric_route_may_come(f, load_mac(dmac))) {
+        return QROCE_PEER_BEHIND;
+    }
     if (!p || !mark) {
         return QROCE_PEER_SILENT;
     }

@@ -26,7 +26,7 @@ static void route_remove(FabricRoute *route)
     }
 }
 
-static void route_add(FabricPeer *p, uint64_t mac, int64_t since)
+static FabricRoute *route_add(FabricPeer *p, uint64_t mac, int64_t since)
 {
     FabricRoute *route = &p->routes[p->next_route++ % FABRIC_ROUTES_PER_PEER];
 
@@ -34,6 +34,7 @@ static void route_add(FabricPeer *p, uint64_t mac, int64_t since)
     *route = (FabricRoute){ .mac = mac, .peer = p, .since = since };
     g_hash_table_add(p->fabric->routes, route);
     p->fabric->routed_mac = FABRIC_NO_MAC;
+    return route;
 }
 
 /* What a VM sent before it migrated must not win its MAC back. */
@@ -47,11 +48,13 @@ static bool may_own(const FabricPeer *p, uint64_t mac)
     return p->state == FABRIC_PEER_READY && !fabric_mac_is_group(mac);
 }
 
-static void grant_claim(FabricPeer *p, uint64_t mac, int64_t since)
+static void grant_claim(FabricPeer *p, uint64_t mac, int64_t since,
+                        uint16_t outbid)
 {
     const QroceLink *link = &p->fabric->link;
 
-    route_add(p, mac, since);
+    route_add(p, mac, since)->outbid = outbid;
+    p->rx.source = FABRIC_NO_MAC;
     if (link->mac_moved) {
         link->mac_moved(link->engine);
     }
@@ -67,13 +70,15 @@ void fabric_route_claim(FabricPeer *p, const FabricClaim *claim)
         return;
     }
     if (!route) {
-        grant_claim(p, claim->mac, since);
+        grant_claim(p, claim->mac, since, 0);
     } else if (route->peer == p) {
         route->since = MAX(route->since, since);
     } else if (since >= route->since) {
-        outdate_frames(route->peer);
+        FabricPeer *loser = route->peer;
+
+        outdate_frames(loser);
         route_remove(route);
-        grant_claim(p, claim->mac, since);
+        grant_claim(p, claim->mac, since, loser->serial);
     } else {
         outdate_frames(p);
     }
@@ -95,13 +100,57 @@ void fabric_route_learn(FabricPeer *p, uint64_t mac)
         }
         route_remove(route);
         route_add(p, mac, g_get_monotonic_time());
+    } else {
+        route->outbid = 0;
     }
     p->rx.source = mac;
 }
 
+static FabricPeer *ready_peer(const QroceFabric *f, uint16_t serial)
+{
+    for (unsigned i = 0; i < f->active_count; i++) {
+        if (f->active[i]->serial == serial &&
+            f->active[i]->state == FABRIC_PEER_READY) {
+            return f->active[i];
+        }
+    }
+    return NULL;
+}
+
+/* If a migration's destination ends before it has run, the source is back. */
 void fabric_routes_forget(FabricPeer *p)
 {
+    QroceFabric *f = p->fabric;
+
     for (unsigned i = 0; i < FABRIC_ROUTES_PER_PEER; i++) {
-        route_remove(&p->routes[i]);
+        FabricRoute *route = &p->routes[i];
+        FabricPeer *source;
+
+        if (!route->peer) {
+            continue;
+        }
+        route_remove(route);
+        source = ready_peer(f, route->outbid);
+        if (source) {
+            grant_claim(source, route->mac, 0, 0);
+        } else {
+            f->departed[f->departures++ % G_N_ELEMENTS(f->departed)] =
+                route->mac;
+        }
     }
+}
+
+bool fabric_route_may_come(const QroceFabric *f, uint64_t mac)
+{
+    bool unanswered = false;
+
+    for (unsigned i = 0; i < f->active_count; i++) {
+        unanswered |= f->active[i]->state == FABRIC_PEER_DIALLED;
+    }
+    for (size_t i = 0; unanswered && i < G_N_ELEMENTS(f->departed); i++) {
+        if (f->departed[i] == mac) {
+            return false;
+        }
+    }
+    return unanswered;
 }

@@ -199,12 +199,22 @@ static void test_stopped_before_answering(void)
     pid_t child = spawn(join_and_stop, 0);
     g_autoptr(End) a = NULL;
     g_autoptr(End) b = NULL;
+    Mac stopped = mac_of(9), dead = mac_of(3);
+    End *dying;
 
     await_stop(child);
     a = end_new(1);
     b = end_new(2);
+    dying = end_new(3);
+    settle();
+    end_free(dying);
     settle();
     assert_reaches(a, b);
+    /* A VM that has just migrated knows no more of its peers than this. */
+    g_assert_cmpint(a->ops->peer_state(a->link, stopped.bytes, 0), ==,
+                    QROCE_PEER_BEHIND);
+    g_assert_cmpint(a->ops->peer_state(a->link, dead.bytes, 0), ==,
+                    QROCE_PEER_SILENT);
     kill(child, SIGCONT);
     await_peers(a, 2);
     await_peers(b, 2);

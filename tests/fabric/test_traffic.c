@@ -342,6 +342,26 @@ static void test_newest_claim_wins(void)
     finish();
 }
 
+static void test_destination_ends(void)
+{
+    start();
+    for (int has_run = false; has_run <= true; has_run++) {
+        End *destination = end_new(4);
+
+        claim_later(destination, b->mac);
+        settle();
+        assert_reaches(a, destination);
+        if (has_run) {
+            assert_reaches(destination, a);
+        }
+        end_free(destination);
+        settle();
+        g_assert_cmpint(state_of(a, b->mac, a->mark), ==,
+                        has_run ? QROCE_PEER_SILENT : QROCE_PEER_MOVED);
+    }
+    finish();
+}
+
 static void test_claim_fits_a_full_ring(void)
 {
     Mac second = mac_of(60);
@@ -495,6 +515,7 @@ int main(int argc, char **argv)
     add_fabric_test("/route/learning", test_learning);
     add_fabric_test("/route/bounded", test_table_is_bounded);
     add_fabric_test("/route/newest-claim", test_newest_claim_wins);
+    add_fabric_test("/route/destination-ends", test_destination_ends);
     add_fabric_test("/route/claim-in-full-ring", test_claim_fits_a_full_ring);
     add_fabric_test("/mark/states", test_peer_state);
     add_fabric_test("/mark/restarted-peer", test_mark_of_a_restarted_peer);
