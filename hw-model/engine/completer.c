@@ -9,6 +9,9 @@
 #define MAX_BACKOFF 20
 #define FIRST_PROBE (20 * QROCE_US)
 #define MAX_PROBES 8
+#define MOVED_AT_ONCE 1024
+/* Completing so many requests costs as much of the budget as one frame. */
+#define REQUESTS_PER_FRAME 32
 
 /* From code 2 on, the delays alternate between 2^n and 1.5 * 2^n times 10us. */
 int64_t qroce_rnr_delay(unsigned code)
@@ -190,18 +193,25 @@ void qroce_completer_expire(QroceEngine *e, QroceTimer *timer)
 /* What a VM left behind when it migrated is sent again, and costs no retry. */
 static void follow_moves(QroceEngine *e, QroceTimer *timer)
 {
-    GHashTableIter iter;
-    void *object;
+    QrocePort *port = &e->port;
 
-    g_hash_table_iter_init(&iter, e->qps.objects);
-    while (g_hash_table_iter_next(&iter, NULL, &object)) {
-        QroceQp *qp = object;
+    if (!port->unmoved) {
+        port->unmoved =
+            g_hash_table_get_keys_as_array(e->qps.objects, &port->num_unmoved);
+    }
+    for (unsigned i = 0; i < MOVED_AT_ONCE && port->num_unmoved; i++) {
+        void *number = port->unmoved[--port->num_unmoved];
+        QroceQp *qp = qroce_table_get(&e->qps, GPOINTER_TO_UINT(number));
 
-        if (qroce_qp_sends(qp) && qp->req.unacked_psn != qp->req.send_psn &&
+        if (qp && qroce_qp_sends(qp) &&
+            qp->req.unacked_psn != qp->req.send_psn &&
             qroce_port_peer_state(e, qp->attr.av.dmac, qp->req.link_mark) ==
                 QROCE_PEER_MOVED) {
             go_back(e, qp);
         }
+    }
+    if (port->num_unmoved) {
+        qroce_timer_start(e, timer, 1);
     }
 }
 
@@ -209,6 +219,7 @@ void qroce_completer_mac_moved(void *engine)
 {
     QroceEngine *e = engine;
 
+    g_clear_pointer(&e->port.unmoved, g_free);
     e->port.moves.expire = follow_moves;
     qroce_timer_start_now(e, &e->port.moves);
 }
@@ -246,10 +257,12 @@ static void progress(QroceEngine *e, QroceQp *qp, uint32_t psns)
 static bool acknowledge(QroceEngine *e, QroceQp *qp, uint32_t end)
 {
     QroceRequester *req = &qp->req;
+    unsigned requests = 0;
 
     while (req->unacked_psn != end && qroce_qp_sends(qp)) {
         const QroceWork *work = qroce_work_at(req, req->completed);
 
+        e->sched.budget -= ++requests % REQUESTS_PER_FRAME == 0;
         if (qroce_work_info(work->opcode)->answer) {
             recover(e, qp, QROCE_COUNTER_IMPLIED_NAKS);
             return false;

@@ -104,5 +104,6 @@ void qroce_engine_free(QroceEngine *e)
     g_sequence_free(e->injection.held);
     g_queue_clear(&e->strict.held);
     g_free(e->port.loopback);
+    g_free(e->port.unmoved);
     g_free(e);
 }

@@ -7,6 +7,7 @@
 #include "engine.h"
 
 #define SWEPT_AT_ONCE 256
+#define LARGE_BLOCK 4096
 #define SWEEP_INTERVAL (100 * QROCE_US)
 
 /* It has a table, or else a sequence. */
@@ -71,6 +72,8 @@ void qroce_litter_sweep(QroceEngine *e)
         }
     }
     if (heaps->head) {
+        /* glibc merges all freed small blocks when a large one is asked for. */
+        g_free(g_malloc(LARGE_BLOCK));
         e->litter.timer.expire = expire;
         qroce_timer_start(e, &e->litter.timer, SWEEP_INTERVAL);
     }

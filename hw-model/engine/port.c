@@ -60,6 +60,7 @@ void qroce_port_reset(QroceEngine *e)
     QrocePort *port = &e->port;
 
     g_free(port->loopback);
+    g_free(port->unmoved);
     *port = (QrocePort){
         .mtu = QROCE_MAX_MTU_CODE,
         .unplugged = port->unplugged,

@@ -376,6 +376,9 @@ typedef struct QrocePort {
     QroceEventSource events;
     QroceStray strays[16]; /* by QP number */
     QroceTimer moves;
+    /* The numbers of the QPs that have yet to learn of a MAC's new owner. */
+    void **unmoved;
+    unsigned num_unmoved;
     QroceLink *loopback;
     /* Where frames are built that have nowhere to go. */
     uint8_t discard[QROCE_MAX_FRAME];

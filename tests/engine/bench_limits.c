@@ -392,6 +392,51 @@ static void fail_all(void)
     }
 }
 
+static void follow_new_mac(void)
+{
+    Qp qp;
+    struct qroce_cmd_qp desc = shared_queue(QP(RC), &qp, 1);
+
+    queue_send(&qp, &(Wr){ .wqe.opcode = WR(WRITE) });
+    timing = false;
+    start_qps(&desc, QROCE_MAX_QP, STRANGER);
+    timing = true;
+    node->plug->link.mac_moved(node->engine);
+    run_for(US);
+}
+
+/* Every QP has started all the requests that it can, and every key is made. */
+static void save_busy_device(void)
+{
+    g_autoptr(GBytes) state = NULL;
+    struct qroce_cmd_qp desc;
+    int64_t start;
+    Wr wr;
+    Qp qp;
+
+    rig_init(1, false);
+    cable.drop = 1;
+    wr = scattered(WR(WRITE), TINY_SGE);
+    wr.wqe.num_sge = 1;
+    wr.wqe.wr_id = UINT64_MAX;
+    desc = shared_queue(QP(RC), &qp, QROCE_MAX_STARTED);
+    for (unsigned i = 0; i < QROCE_MAX_STARTED; i++) {
+        queue_send(&qp, &wr);
+    }
+    start_qps(&desc, QROCE_MAX_QP, nodes[1].host);
+    run_for(0);
+    REPEAT(CREATE_KEY, QROCE_MAX_REGIONS - QROCE_CMD_SLOTS, NULL);
+    REPEAT(CREATE_KEY, QROCE_MAX_WINDOWS, NULL, .key.type = QROCE_KEY_WINDOW_1);
+    g_assert_cmpuint(COUNT(node, TX_PACKETS), >=,
+                     QROCE_MAX_QP * QROCE_MAX_STARTED);
+    start = cpu_time();
+    state = qroce_engine_save(node->engine);
+    g_assert_cmpuint(g_bytes_get_size(state), <=, QROCE_MAX_SAVED);
+    printf("%-30s %6.0f ms, %zu MiB\n", "saving a busy device",
+           (double)(cpu_time() - start) / MS, g_bytes_get_size(state) >> 20);
+    rig_free();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -408,6 +453,7 @@ int main(int argc, char **argv)
         { "64 members of a group", multicast },
         { "every QP stops waiting", give_up_waiting },
         { "an event for every QP", fail_all },
+        { "a peer's new MAC", follow_new_mac },
         { "strict: sending", send_strictly },
         { "strict: deregistering", deregister_strictly },
     };
@@ -432,5 +478,8 @@ int main(int argc, char **argv)
     }
     printf("%-30s %6.1f MiB\n", "memory of a full device",
            (double)most_memory / (1 << 20));
+    if (argc == 1) {
+        save_busy_device();
+    }
     return 0;
 }

@@ -24,7 +24,7 @@ endforeach
 benchmark('engine',
           executable('engine-bench', 'bench.c', link_with: rig,
                      dependencies: rig_needs),
-          timeout: 120)
+          timeout: 300)
 
 benchmark('engine-limits',
           executable('engine-limits', 'bench_limits.c', link_with: rig,
@@ -32,4 +32,4 @@ benchmark('engine-limits',
                                  '-Wl,--wrap=qroce_engine_doorbell_write',
                                  '-Wl,--wrap=qroce_engine_run'],
                      dependencies: rig_needs),
-          timeout: 120)
+          timeout: 300)

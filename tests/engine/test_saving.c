@@ -78,6 +78,10 @@ static void test_peer_moved(void)
     QroceLinkOps ops = *usual;
 
     connect_without_retries();
+    /* More than are looked at in one call. */
+    for (unsigned i = 0; i < 3000; i++) {
+        MUST(client.node, CREATE_QP, 0, .qp.type = QP(XRC_RECV));
+    }
     server.node->paused = true;
     post(WR(WRITE), 3000);
     expect_no_completion(&client);
