@@ -154,7 +154,7 @@ static void qroce_read_cqe(struct ib_wc *wc, const struct qroce_cqe *cqe)
 	};
 
 	if (qroce_cqe_is_send(cqe)) {
-		qroce_sq_complete(&qp->sq, cqe);
+		qroce_sq_complete(&qp->sq, cqe->wqe_index);
 		return;
 	}
 

@@ -21,6 +21,7 @@ rdma_provider(qroce
   memory.c
   qp.c
   qroce.c
+  queue.c
   send.c
   srq.c
 )

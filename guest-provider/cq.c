@@ -31,14 +31,18 @@ static inline const struct qroce_cqe *qroce_first_cqe(struct qroce_cq *cq)
 	return qroce_cq_peek(&cq->queue.ring);
 }
 
+/* In this order, so that a request in the freed slot has room to complete. */
 static inline void qroce_consume(struct qroce_ring *ring,
 				 const struct qroce_cqe *cqe)
 {
 	struct qroce_qp *qp = (void *)(uintptr_t)le64toh(cqe->cookie);
+	bool is_send = qroce_cqe_is_send(cqe);
+	__le32 wqe_index = cqe->wqe_index;
 
-	if (qroce_cqe_is_send(cqe))
-		qroce_sq_complete(&qp->sq.ring, cqe);
 	ring->consumer++;
+	qroce_cq_release(ring);
+	if (is_send)
+		qroce_sq_complete(&qp->sq.ring, wqe_index);
 }
 
 /* The verbs keep an invalidated key in the immediate's place. */
@@ -49,7 +53,7 @@ static inline __be32 qroce_cqe_imm(const struct qroce_cqe *cqe)
 	return cqe->imm;
 }
 
-/* On RoCE, programs find a datagram's IP version in place of the SL. */
+/* UCX expects a datagram's IP version in place of the SL, as from mlx5. */
 static inline uint8_t qroce_cqe_sl(const struct qroce_cqe *cqe)
 {
 	if (!(cqe->flags & QROCE_WC_GRH))
@@ -91,7 +95,6 @@ static int qroce_poll_cq(struct ibv_cq *ibcq, int limit, struct ibv_wc *wc)
 			qroce_fill_wc(wc++, cqe);
 			qroce_consume(ring, cqe);
 		} while (++count < limit && (cqe = qroce_cq_peek(ring)));
-		qroce_cq_release(ring);
 	}
 	qroce_unlock(&cq->queue.lock);
 	return count;
@@ -107,7 +110,7 @@ static inline int qroce_make_current(struct qroce_cq *cq,
 {
 	if (!cqe)
 		return ENOENT;
-	cq->current = cqe;
+	cq->current = *cqe;
 	cq->vcq.cq_ex.wr_id = le64toh(cqe->wr_id);
 	cq->vcq.cq_ex.status = cqe->status;
 	qroce_consume(&cq->queue.ring, cqe);
@@ -134,25 +137,20 @@ static int qroce_next_poll(struct ibv_cq_ex *ibcq)
 {
 	struct qroce_cq *cq = ex_to_qcq(ibcq);
 
-	/* A batch may post more work, and so outlast the ring. */
-	qroce_cq_release(&cq->queue.ring);
 	return qroce_make_current(cq, qroce_cq_peek(&cq->queue.ring));
 }
 
 static void qroce_end_poll(struct ibv_cq_ex *ibcq)
 {
-	struct qroce_cq *cq = ex_to_qcq(ibcq);
-
-	qroce_cq_release(&cq->queue.ring);
-	qroce_unlock(&cq->queue.lock);
+	qroce_unlock(&ex_to_qcq(ibcq)->queue.lock);
 }
 
-#define QROCE_READER(type, field, value)                                \
-	static type qroce_read_##field(struct ibv_cq_ex *ibcq)          \
-	{                                                               \
-		const struct qroce_cqe *cqe = ex_to_qcq(ibcq)->current; \
-                                                                        \
-		return value;                                           \
+#define QROCE_READER(type, field, value)                                 \
+	static type qroce_read_##field(struct ibv_cq_ex *ibcq)           \
+	{                                                                \
+		const struct qroce_cqe *cqe = &ex_to_qcq(ibcq)->current; \
+                                                                         \
+		return value;                                            \
 	}
 
 QROCE_READER(enum ibv_wc_opcode, opcode, cqe->opcode)

@@ -93,6 +93,7 @@ static int qroce_start_context(struct qroce_context *ctx,
 	size_t i;
 
 	if (resp->hw_version != QROCE_HW_VERSION) {
+		/* verbs_err() is silent in a release build. */
 		fprintf(stderr,
 			"qroce: %s has hardware version %u, but this provider is for version %u; install the provider that came with the driver\n",
 			ibctx->device->name, resp->hw_version,

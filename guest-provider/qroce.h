@@ -63,8 +63,8 @@ struct qroce_cq {
 	struct qroce_queue queue;
 	/* QROCE_DB_POLL, or NULL if reading it does not pay. */
 	void *poll_register;
-	/* The entry that the extended interface is reading. */
-	const struct qroce_cqe *current;
+	/* A copy of the entry that the extended interface is reading. */
+	struct qroce_cqe current;
 	uint32_t cqn;
 };
 
@@ -168,23 +168,21 @@ extern const struct verbs_context_ops qroce_qp_ops;
 extern const struct verbs_context_ops qroce_send_ops;
 extern const struct verbs_context_ops qroce_srq_ops;
 
-/* domain.c. A CQ outside a parent domain has no PD. */
+/* queue.c. A CQ outside a parent domain has no PD. */
 int qroce_queue_alloc(struct qroce_queue *queue, struct ibv_pd *ibpd,
 		      enum qroce_queue_type type,
 		      struct qroce_geometry geometry);
 int qroce_queue_alloc_like(struct qroce_queue *queue,
 			   const struct qroce_queue *like,
 			   struct qroce_geometry geometry);
+int qroce_alloc_recv_queue(struct qroce_queue *queue, struct ibv_pd *ibpd,
+			   enum qroce_queue_type type, uint32_t max_wr,
+			   uint32_t max_sge);
 void qroce_queue_exchange(struct qroce_queue *a, struct qroce_queue *b);
 void qroce_queue_free(struct qroce_queue *queue);
 
 /* cq.c. The CQ may be NULL. */
 void qroce_purge_completions(struct ibv_cq *ibcq, const void *owner);
-
-/* srq.c */
-int qroce_alloc_recv_queue(struct qroce_queue *queue, struct ibv_pd *ibpd,
-			   enum qroce_queue_type type, uint32_t max_wr,
-			   uint32_t max_sge);
 
 /* send.c */
 int qroce_init_send_ops(struct qroce_qp *qp,

@@ -9,17 +9,6 @@ static struct qroce_srq *to_qsrq(struct ibv_srq *ibsrq)
 	return container_of(ibsrq, struct qroce_srq, vsrq.srq);
 }
 
-int qroce_alloc_recv_queue(struct qroce_queue *queue, struct ibv_pd *ibpd,
-			   enum qroce_queue_type type, uint32_t max_wr,
-			   uint32_t max_sge)
-{
-	if (max_wr > to_qctx(ibpd->context)->max_wqes ||
-	    max_sge > QROCE_MAX_SGE)
-		return EINVAL;
-	return qroce_queue_alloc(queue, ibpd, type,
-				 qroce_rq_geometry(max_wr, max_sge));
-}
-
 static struct ibv_srq *qroce_create_srq_ex(struct ibv_context *ibctx,
 					   struct ibv_srq_init_attr_ex *attr)
 {

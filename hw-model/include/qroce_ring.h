@@ -268,10 +268,9 @@ static inline bool qroce_cqe_is_send(const struct qroce_cqe *cqe)
 }
 
 /* Frees the slots of a polled send completion. Needs only the CQ's lock. */
-static inline void qroce_sq_complete(struct qroce_ring *sq,
-				     const struct qroce_cqe *cqe)
+static inline void qroce_sq_complete(struct qroce_ring *sq, __le32 wqe_index)
 {
-	qroce_store(sq->consumer, qroce_cpu32(cqe->wqe_index) + 1);
+	qroce_store(sq->consumer, qroce_cpu32(wqe_index) + 1);
 }
 
 /* Receive queues, shared or not. */

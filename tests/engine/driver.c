@@ -41,7 +41,7 @@ bool cq_poll(Queue *cq, struct qroce_cqe *cqe)
         Qp *qp = GSIZE_TO_POINTER(cqe->cookie);
 
         g_assert_cmpuint(cqe->qpn, ==, qp->number);
-        qroce_sq_complete(&qp->sq, cqe);
+        qroce_sq_complete(&qp->sq, cqe->wqe_index);
     }
     return true;
 }

@@ -54,6 +54,22 @@ CASE("/local/cq/extended-has-no-phantoms", no_phantoms)
     }
 }
 
+CASE("/local/cq/extended-entry-makes-room-at-once", room_at_once)
+{
+    End *end = end_open(OPTIONS());
+    struct ibv_cq_ex *cq = use_extended_cq(end, IBV_WC_STANDARD_FLAGS);
+
+    complete(end, 0, cq->cqe);
+    for (uint64_t id = 0; id < 2 * (uint64_t)cq->cqe; id++) {
+        assert_ok(id ? ibv_next_poll(cq) : start_poll(cq));
+        /* This one takes the place in the ring of the one being read. */
+        complete(end, id + cq->cqe, 1);
+        g_assert_cmpuint(cq->wr_id, ==, id);
+        g_assert_cmpint(cq->status, ==, IBV_WC_SUCCESS);
+    }
+    ibv_end_poll(cq);
+}
+
 CASE("/local/cq/extended-fields", extended_fields)
 {
     End *end = end_open(OPTIONS(.type = IBV_QPT_UD));
