@@ -417,3 +417,42 @@ bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
     run_at(e, now);
     return true;
 }
+
+#define PROGRESS "(xtt)"
+
+char *qroce_engine_fault_progress(const QroceEngine *e)
+{
+    const GPtrArray *rules = e->injection.rules;
+    GVariantBuilder list = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE("a" PROGRESS));
+    g_autoptr(GVariant) progress = NULL;
+
+    for (unsigned i = 0; rules && i < rules->len; i++) {
+        const QroceRule *rule = rules->pdata[i];
+
+        g_variant_builder_add(&list, PROGRESS, rule->starts, rule->matches,
+                              rule->hits);
+    }
+    progress = g_variant_ref_sink(g_variant_builder_end(&list));
+    return g_variant_print(progress, false);
+}
+
+bool qroce_engine_set_fault_progress(QroceEngine *e, const char *text)
+{
+    const GPtrArray *rules = e->injection.rules;
+    g_autoptr(GVariant) progress =
+        g_variant_parse(G_VARIANT_TYPE("a" PROGRESS), text, NULL, NULL, NULL);
+
+    if (!progress ||
+        g_variant_n_children(progress) != (rules ? rules->len : 0)) {
+        return false;
+    }
+    for (unsigned i = 0; rules && i < rules->len; i++) {
+        QroceRule *rule = rules->pdata[i];
+
+        g_variant_get_child(progress, i, PROGRESS, &rule->starts,
+                            &rule->matches, &rule->hits);
+        rule->hits = MIN(rule->hits, rule->count);
+    }
+    run_at(e, e->now);
+    return true;
+}

@@ -141,6 +141,10 @@ bool qroce_faults_check(const char *spec, GError **error);
 /* Replaces the faults to inject. A bad @spec changes nothing. */
 bool qroce_engine_set_faults(QroceEngine *e, const char *spec, int64_t now,
                              GError **error);
+/* How far the rules have got, as text that the caller must free. */
+char *qroce_engine_fault_progress(const QroceEngine *e);
+/* Returns false unless @text came from as many rules. */
+bool qroce_engine_set_fault_progress(QroceEngine *e, const char *text);
 /* Trees of a{sv}, arrays, t, s and b, which the caller must unref. */
 GVariant *qroce_engine_inspect(QroceEngine *e, int64_t now);
 GVariant *qroce_engine_counters(const QroceEngine *e);

@@ -207,6 +207,33 @@ static void get_fault(Object *obj, Visitor *v, const char *name, void *opaque,
     visit_text(v, name, ((QroceDebug *)opaque)->fault, errp);
 }
 
+static void get_fault_progress(Object *obj, Visitor *v, const char *name,
+                               void *opaque, Error **errp)
+{
+    QroceDebug *d = opaque;
+
+    if (has_engine(d, errp)) {
+        g_autofree char *text = qroce_engine_fault_progress(d->engine);
+
+        visit_type_str(v, name, &text, errp);
+    }
+}
+
+static void set_fault_progress(Object *obj, Visitor *v, const char *name,
+                               void *opaque, Error **errp)
+{
+    QroceDebug *d = opaque;
+    g_autofree char *text = NULL;
+
+    if (!has_engine(d, errp) || !visit_type_str(v, name, &text, errp)) {
+        return;
+    }
+    if (!qroce_engine_set_fault_progress(d->engine, text)) {
+        error_setg(errp, "This is not the progress of the device's faults");
+    }
+    d->run_later(d->dev);
+}
+
 /* Recording */
 
 static void get_capture(Object *obj, Visitor *v, const char *name, void *opaque,
@@ -277,6 +304,8 @@ void qroce_debug_init(QroceDebug *d, Object *dev, void (*run_later)(void *))
           "Faults to inject, such as drop=0.02" },
         { "check-fault", "str", NULL, check_fault,
           "Refuses what 'fault' would refuse, and changes nothing" },
+        { "fault-progress", "str", get_fault_progress, set_fault_progress,
+          "How far the faults have got, for a migration's destination" },
         { "capture", "str", get_capture, set_capture,
           "File for the device's frames, as pcapng" },
         { "trace", "str", get_trace, set_trace,

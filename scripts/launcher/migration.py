@@ -45,11 +45,13 @@ def migrate(lab: Lab, node: Node, arguments: Sequence[str] = ()) -> float:
         twin.boot(lambda fds: [*node.command(fds), *INCOMING, *arguments], node.network)
         info = _transfer(node, twin)
         arrived = time.monotonic()
-        if has_qroce:
-            device.put(twin, "fault", device.get(node, "fault"))
-    except BaseException:
+        for name in ("fault", "fault-progress") if has_qroce else ():
+            device.put(twin, name, device.get(node, name))
+    except BaseException as error:
         twin.stop()
         carry_on(node)
+        if isinstance(error, LauncherError) and node.alive:
+            raise LauncherError(f"{node.name} stays where it was; {error}") from None
         raise
     node.take_over(twin)
     return float(info["downtime"]) / 1000 + time.monotonic() - arrived

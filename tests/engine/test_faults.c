@@ -136,6 +136,27 @@ static void test_seed(void)
     g_assert_cmpstr(first, !=, other);
 }
 
+static void test_progress(void)
+{
+    const char *spec = "drop,nth=2,count=2";
+    g_autofree char *progress = NULL;
+
+    start_datagrams();
+    set_faults(client.node, "%s", spec);
+    send_letters(2);
+    g_assert_cmpstr(letters_received(), ==, "a");
+    progress = qroce_engine_fault_progress(client.node->engine);
+
+    start_datagrams();
+    set_faults(client.node, "%s", spec);
+    g_assert_false(qroce_engine_set_fault_progress(client.node->engine, "[]"));
+    g_assert_false(qroce_engine_set_fault_progress(client.node->engine, "x"));
+    g_assert_true(
+        qroce_engine_set_fault_progress(client.node->engine, progress));
+    send_letters(3);
+    g_assert_cmpstr(letters_received(), ==, "bc");
+}
+
 static void test_probability(void)
 {
     struct qroce_cqe cqe;
@@ -563,6 +584,7 @@ int main(int argc, char **argv)
     add_test("/faults/effects", test_effects);
     add_test("/faults/by-qp", test_by_qp);
     add_test("/faults/seed", test_seed);
+    add_test("/faults/progress", test_progress);
     add_test("/faults/probability", test_probability);
     add_test("/faults/delay", test_delay);
     add_test("/faults/too-much-held", test_too_much_held);
