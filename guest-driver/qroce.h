@@ -67,7 +67,8 @@ struct qroce_dev {
 	struct ib_device *ibdev;
 	char ibdev_name[IB_DEVICE_NAME_MAX];
 	unsigned int failed_starts;
-	bool shut_down;
+	/* It is suspended or shut down, so no failure may start it again. */
+	bool dormant;
 
 	/* The objects that events name, by their number. */
 	struct xarray qps;
@@ -228,6 +229,7 @@ struct qroce_queue_desc qroce_buf_desc(const struct qroce_buf *buf);
 /* qroce_objects.c */
 int qroce_hw_cq_create(struct qroce_dev *dev, struct qroce_hw_cq *cq,
 		       u32 entries, u32 context, const u64 *address);
+void qroce_hw_cq_silence(struct qroce_hw_cq *cq);
 void qroce_hw_cq_destroy(struct qroce_hw_cq *cq);
 int qroce_hw_qp_create(struct qroce_dev *dev, struct qroce_hw_qp *qp,
 		       const struct qroce_qp_params *params);

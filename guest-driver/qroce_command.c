@@ -10,6 +10,8 @@
 #include "qroce_trace.h"
 
 #define QROCE_TIMEOUT_US USEC_PER_SEC
+/* Only these pauses count towards the time-out, so they outweigh a look. */
+#define QROCE_PAUSE_US 200
 #define QROCE_CMDQ_SIZE (QROCE_CMD_SLOTS * sizeof(struct qroce_cmd))
 
 static int qroce_reset(struct qroce_dev *dev)
@@ -20,7 +22,7 @@ static int qroce_reset(struct qroce_dev *dev)
 	return readl_poll_timeout_atomic(dev->regs + QROCE_REG_STATUS, status,
 					 !(status & QROCE_STATUS_ENABLED) ||
 						 PCI_POSSIBLE_ERROR(status),
-					 1, QROCE_TIMEOUT_US);
+					 QROCE_PAUSE_US, QROCE_TIMEOUT_US);
 }
 
 static void qroce_halt_locked(struct qroce_dev *dev)
@@ -82,7 +84,8 @@ static int qroce_cmd_wait(struct qroce_dev *dev, const struct qroce_cmd *slot)
 	read_poll_timeout_atomic(READ_ONCE, status,
 				 le32_to_cpu(status) != QROCE_CMD_PENDING ||
 					 qroce_has_failed(dev),
-				 1, QROCE_TIMEOUT_US, false, slot->status);
+				 QROCE_PAUSE_US, QROCE_TIMEOUT_US, false,
+				 slot->status);
 	/* The device writes the results before the status. */
 	dma_rmb();
 

@@ -13,6 +13,10 @@
 #include "qroce_features.h"
 #include "qroce_verbs.h"
 
+#ifndef CONFIG_INFINIBAND_ON_DEMAND_PAGING
+#error "qroce needs a kernel with CONFIG_INFINIBAND_ON_DEMAND_PAGING"
+#endif
+
 #ifdef HAVE_ITER_HEADER
 #include <rdma/iter.h>
 #endif
@@ -26,6 +30,16 @@ static inline void ethtool_puts(u8 **data, const char *text)
 {
 	strscpy(*data, text, ETH_GSTRING_LEN);
 	*data += ETH_GSTRING_LEN;
+}
+#endif
+
+#ifndef HAVE_IOMAP_REGION
+static inline void __iomem *pcim_iomap_region(struct pci_dev *pdev, int bar,
+					      const char *name)
+{
+	int err = pcim_iomap_regions(pdev, BIT(bar), name);
+
+	return err ? IOMEM_ERR_PTR(err) : pcim_iomap_table(pdev)[bar];
 }
 #endif
 

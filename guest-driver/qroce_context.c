@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* User contexts with their mappings, and protection and XRC domains. */
+/* User contexts with their mappings, and what they pass to a verb. */
 
 #include "qroce_verbs.h"
 
 #define UVERBS_MODULE_NAME qroce
 #include <rdma/uverbs_named_ioctl.h>
-
-#define QROCE_FIRST_PD (QROCE_ETHERNET_PD + 1)
-#define QROCE_FIRST_XRCD (QROCE_FIRST_PD + QROCE_MAD_PDS + QROCE_MAX_PDS)
 
 /* A larger page would hold other processes' doorbells too. */
 static_assert(PAGE_SIZE == QROCE_DOORBELL_PAGE);
@@ -157,44 +154,6 @@ void qroce_dealloc_ucontext(struct ib_ucontext *context)
 /* Its presence lets the core take the device away from a running process. */
 void qroce_disassociate_ucontext(struct ib_ucontext *context)
 {
-}
-
-static int qroce_alloc_domain(struct ib_device *ibdev, u32 first, u32 count,
-			      u32 *number)
-{
-	int id = ida_alloc_range(&to_qdev(ibdev)->domains, first,
-				 first + count - 1, GFP_KERNEL);
-
-	if (id < 0)
-		return -ENOMEM;
-
-	*number = id;
-	return 0;
-}
-
-int qroce_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
-{
-	return qroce_alloc_domain(pd->device, QROCE_FIRST_PD,
-				  QROCE_MAD_PDS + QROCE_MAX_PDS,
-				  &to_qpd(pd)->number);
-}
-
-int qroce_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
-{
-	ida_free(&to_qdev(pd->device)->domains, to_qpd(pd)->number);
-	return 0;
-}
-
-int qroce_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
-{
-	return qroce_alloc_domain(xrcd->device, QROCE_FIRST_XRCD,
-				  QROCE_MAX_XRCDS, &to_qxrcd(xrcd)->number);
-}
-
-int qroce_dealloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
-{
-	ida_free(&to_qdev(xrcd->device)->domains, to_qxrcd(xrcd)->number);
-	return 0;
 }
 
 /* clang-format off */

@@ -122,7 +122,15 @@ int qroce_modify_cq(struct ib_cq *ibcq, u16 count, u16 usecs)
 
 int qroce_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
-	qroce_hw_cq_destroy(&to_qcq(ibcq)->hw);
+	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
+
+	/* The core has cancelled its work, but an event may queue it again. */
+	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE ||
+	    ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE) {
+		qroce_hw_cq_silence(cq);
+		cancel_work_sync(&ibcq->work);
+	}
+	qroce_hw_cq_destroy(cq);
 	return 0;
 }
 
@@ -209,7 +217,8 @@ int qroce_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how)
 		return 0;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	missed = qroce_cq_peek(&cq->ring);
+	missed = qroce_cq_peek(&cq->ring) ||
+		 (qroce_is_halted(cq->dev) && qroce_flush_is_due(to_qcq(ibcq)));
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return missed;
 }

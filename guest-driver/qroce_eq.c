@@ -126,12 +126,6 @@ static irqreturn_t qroce_async_irq(int irq, void *data)
 	return IRQ_HANDLED;
 }
 
-/* Without IRQF_ONESHOT, which would mask the vector twice for every event. */
-static irqreturn_t qroce_wake_thread(int irq, void *data)
-{
-	return IRQ_WAKE_THREAD;
-}
-
 /* Returns once the handlers that are running have finished. */
 void qroce_eq_synchronize(struct qroce_eq *eq)
 {
@@ -180,8 +174,8 @@ static int qroce_eq_request_irq(struct qroce_eq *eq, unsigned int number)
 
 	if (number == QROCE_ASYNC_EQ) {
 		snprintf(eq->name, sizeof(eq->name), "qroce-async@%s", device);
-		return request_threaded_irq(eq->irq, qroce_wake_thread,
-					    qroce_async_irq, 0, eq->name, eq);
+		return request_threaded_irq(eq->irq, NULL, qroce_async_irq,
+					    IRQF_ONESHOT, eq->name, eq);
 	}
 
 	snprintf(eq->name, sizeof(eq->name), "qroce-comp%u@%s",

@@ -100,6 +100,26 @@ int qroce_flush_poll(struct qroce_cq *cq, int room, struct ib_wc *wc)
 	return count;
 }
 
+/* Whether qroce_flush_poll() would find anything. */
+bool qroce_flush_is_due(struct qroce_cq *cq)
+{
+	struct qroce_qp *qp;
+
+	lockdep_assert_held(&cq->hw.lock);
+
+	list_for_each_entry(qp, &cq->senders, sender_entry) {
+		guard(spinlock)(&qp->hw.sq_lock);
+		if (qp->hw.sq.consumer != qp->hw.sq.producer)
+			return true;
+	}
+	list_for_each_entry(qp, &cq->receivers, receiver_entry) {
+		guard(spinlock)(&qp->hw.rq_lock);
+		if (qroce_rq_used(&qp->hw.rq))
+			return true;
+	}
+	return false;
+}
+
 /* Stands in for the interrupts. Runs after the halt, and after each post. */
 void qroce_flush_work(struct work_struct *work)
 {
@@ -110,9 +130,14 @@ void qroce_flush_work(struct work_struct *work)
 	/* So that the softirqs which the handlers raise run at once. */
 	local_bh_disable();
 	xa_lock_irq(&dev->cqs);
-	xa_for_each(&dev->cqs, number, cq)
-		if (READ_ONCE(cq->takes_interrupts))
-			cq->on_completion(cq);
+	xa_for_each(&dev->cqs, number, cq) {
+		if (!READ_ONCE(cq->takes_interrupts))
+			continue;
+		/* The core lets one handler run at a time for each CQ. */
+		spin_lock(&dev->eqs[cq->eq].lock);
+		cq->on_completion(cq);
+		spin_unlock(&dev->eqs[cq->eq].lock);
+	}
 	xa_unlock_irq(&dev->cqs);
 	local_bh_enable();
 }

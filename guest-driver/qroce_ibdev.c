@@ -98,8 +98,7 @@ static int qroce_query_device(struct ib_device *ibdev,
 		.rss_caps.supported_qpts = BIT(IB_QPT_RAW_PACKET),
 	};
 	qroce_query_limits(&dev->info, attr);
-	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
-		qroce_query_odp(attr);
+	qroce_query_odp(attr);
 	return 0;
 }
 

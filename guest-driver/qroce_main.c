@@ -3,7 +3,7 @@
 
 #include <linux/module.h>
 
-#include "qroce.h"
+#include "qroce_compat.h"
 
 /* A device that does not start is tried again after 1, 2, 4... seconds. */
 #define QROCE_MAX_BACKOFF_SHIFT 5
@@ -91,7 +91,7 @@ static void qroce_reset_work(struct work_struct *work)
 		return;
 	}
 
-	if (!dev->shut_down && qroce_is_halted(dev)) {
+	if (!dev->dormant && qroce_is_halted(dev)) {
 		if (dev->ibdev)
 			pci_err(dev->pdev,
 				"the device has failed: resetting it\n");
@@ -101,19 +101,51 @@ static void qroce_reset_work(struct work_struct *work)
 	device_unlock(&dev->pdev->dev);
 }
 
-static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
+static int qroce_map_bars(struct qroce_dev *dev)
 {
-	void __iomem *const *bars = pcim_iomap_table(pdev);
-	struct qroce_dev *dev;
+	struct pci_dev *pdev = dev->pdev;
+	u32 version;
 
-	dev = devm_kzalloc(&pdev->dev, sizeof(*dev), GFP_KERNEL);
-	if (!dev)
-		return NULL;
+	/* Another version may lay out everything but this register otherwise. */
+	dev->regs = pcim_iomap_region(pdev, QROCE_BAR_REGS, KBUILD_MODNAME);
+	if (IS_ERR(dev->regs))
+		return PTR_ERR(dev->regs);
 
-	dev->pdev = pdev;
-	dev->regs = bars[QROCE_BAR_REGS];
-	dev->doorbell = bars[QROCE_BAR_DOORBELLS];
-	dev->memory = bars[QROCE_BAR_MEMORY];
+	version = readl(dev->regs + QROCE_REG_VERSION);
+	if (version != QROCE_HW_VERSION) {
+		pci_err(pdev,
+			"the device has interface version %u, but this driver needs version %u: use a QEMU and a driver from the same qroce release\n",
+			version, QROCE_HW_VERSION);
+		return -ENODEV;
+	}
+
+	dev->doorbell =
+		pcim_iomap_region(pdev, QROCE_BAR_DOORBELLS, KBUILD_MODNAME);
+	if (IS_ERR(dev->doorbell))
+		return PTR_ERR(dev->doorbell);
+
+	dev->memory = pcim_iomap_region(pdev, QROCE_BAR_MEMORY, KBUILD_MODNAME);
+	return PTR_ERR_OR_ZERO(dev->memory);
+}
+
+static int qroce_set_up_dma(struct device *device)
+{
+	int err = dma_set_mask_and_coherent(device, DMA_BIT_MASK(64));
+
+	if (err)
+		return err;
+
+	/* Queues and regions stay mapped, and nobody could sync them. */
+	if (dma_max_mapping_size(device) != SIZE_MAX)
+		return dev_err_probe(device, -EOPNOTSUPP,
+				     "RDMA cannot work through bounce buffers\n");
+
+	dma_set_max_seg_size(device, SZ_2G);
+	return 0;
+}
+
+static int qroce_init_dev(struct qroce_dev *dev)
+{
 	spin_lock_init(&dev->dm_lock);
 	mutex_init(&dev->counters_lock);
 	xa_init(&dev->qps);
@@ -128,14 +160,14 @@ static struct qroce_dev *qroce_alloc_dev(struct pci_dev *pdev)
 	INIT_DELAYED_WORK(&dev->watchdog, qroce_watchdog);
 	INIT_DELAYED_WORK(&dev->reset_work, qroce_reset_work);
 
-	dev->small_tables = dmam_pool_create("qroce_tables", &pdev->dev,
+	dev->small_tables = dmam_pool_create("qroce_tables", &dev->pdev->dev,
 					     QROCE_SMALL_TABLE_SIZE,
 					     QROCE_SMALL_TABLE_SIZE, 0);
 	if (!dev->small_tables || qroce_cmdq_init(dev))
-		return NULL;
+		return -ENOMEM;
 
 	dev->wq = alloc_workqueue("qroce", WQ_UNBOUND, 0);
-	return dev->wq ? dev : NULL;
+	return dev->wq ? 0 : -ENOMEM;
 }
 
 /* Undoes what outlasts a reset. The device is stopped. */
@@ -152,41 +184,29 @@ static void qroce_release_dev(struct qroce_dev *dev)
 
 static int qroce_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
-	int other_bars = BIT(QROCE_BAR_DOORBELLS) | BIT(QROCE_BAR_MEMORY);
 	struct qroce_dev *dev;
-	u32 version;
 	int err;
 
+	dev = devm_kzalloc(&pdev->dev, sizeof(*dev), GFP_KERNEL);
+	if (!dev)
+		return -ENOMEM;
+
+	dev->pdev = pdev;
 	err = pcim_enable_device(pdev);
 	if (err)
 		return err;
 
-	/* Another version may lay out everything but this register otherwise. */
-	err = pcim_iomap_regions(pdev, BIT(QROCE_BAR_REGS), KBUILD_MODNAME);
+	err = qroce_map_bars(dev);
 	if (err)
 		return err;
 
-	version = readl(pcim_iomap_table(pdev)[QROCE_BAR_REGS] +
-			QROCE_REG_VERSION);
-	if (version != QROCE_HW_VERSION) {
-		pci_err(pdev,
-			"the device has interface version %u, but this driver needs version %u: use a QEMU and a driver from the same qroce release\n",
-			version, QROCE_HW_VERSION);
-		return -ENODEV;
-	}
-
-	err = pcim_iomap_regions(pdev, other_bars, KBUILD_MODNAME);
+	err = qroce_set_up_dma(&pdev->dev);
 	if (err)
 		return err;
 
-	err = dma_set_mask_and_coherent(&pdev->dev, DMA_BIT_MASK(64));
+	err = qroce_init_dev(dev);
 	if (err)
 		return err;
-
-	dma_set_max_seg_size(&pdev->dev, SZ_2G);
-	dev = qroce_alloc_dev(pdev);
-	if (!dev)
-		return -ENOMEM;
 
 	err = qroce_start(dev);
 	if (err) {
@@ -212,7 +232,7 @@ static void qroce_shutdown(struct pci_dev *pdev)
 {
 	struct qroce_dev *dev = pci_get_drvdata(pdev);
 
-	dev->shut_down = true;
+	dev->dormant = true;
 	netif_device_detach(dev->netdev);
 	qroce_halt(dev);
 }
@@ -233,6 +253,26 @@ static const struct pci_error_handlers qroce_error_handlers = {
 	.reset_done = qroce_reset_done,
 };
 
+static int qroce_suspend(struct device *device)
+{
+	struct qroce_dev *dev = dev_get_drvdata(device);
+
+	dev->dormant = true;
+	qroce_stop(dev);
+	return 0;
+}
+
+static int qroce_resume(struct device *device)
+{
+	struct qroce_dev *dev = dev_get_drvdata(device);
+
+	dev->dormant = false;
+	qroce_restart(dev);
+	return 0;
+}
+
+static DEFINE_SIMPLE_DEV_PM_OPS(qroce_pm_ops, qroce_suspend, qroce_resume);
+
 static const struct pci_device_id qroce_pci_ids[] = {
 	{ PCI_DEVICE(QROCE_PCI_VENDOR, QROCE_PCI_DEVICE) }, {}
 };
@@ -245,6 +285,7 @@ static struct pci_driver qroce_driver = {
 	.remove = qroce_remove,
 	.shutdown = qroce_shutdown,
 	.err_handler = &qroce_error_handlers,
+	.driver.pm = pm_sleep_ptr(&qroce_pm_ops),
 };
 module_pci_driver(qroce_driver);
 

@@ -50,12 +50,18 @@ err_free_buf:
 	return err;
 }
 
+/* Returns once the CQ's handlers have been called for the last time. */
+void qroce_hw_cq_silence(struct qroce_hw_cq *cq)
+{
+	qroce_forget_object(cq->dev, &cq->dev->cqs, cq->number);
+	qroce_eq_synchronize(&cq->dev->eqs[cq->eq]);
+}
+
 void qroce_hw_cq_destroy(struct qroce_hw_cq *cq)
 {
 	struct qroce_dev *dev = cq->dev;
 
-	qroce_forget_object(dev, &dev->cqs, cq->number);
-	qroce_eq_synchronize(&dev->eqs[cq->eq]);
+	qroce_hw_cq_silence(cq);
 	qroce_cmd_release(dev, QROCE_CMD_DESTROY_CQ, cq->number);
 	qroce_buf_free(dev, &cq->buf);
 }

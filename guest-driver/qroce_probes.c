@@ -5,6 +5,7 @@
  */
 
 #include <linux/ethtool.h>
+#include <linux/pci.h>
 #include <rdma/ib_umem_odp.h>
 
 #define HAS_MEMBER(type, member) static_assert(sizeof_field(type, member))
@@ -32,6 +33,10 @@ HAS_FUNCTION(ib_umem_get_va);
 
 #ifdef PROBE_ETHTOOL_PUTS
 HAS_FUNCTION(ethtool_puts);
+#endif
+
+#ifdef PROBE_IOMAP_REGION
+HAS_FUNCTION(pcim_iomap_region);
 #endif
 
 #ifdef PROBE_SRQ_COMPLETION

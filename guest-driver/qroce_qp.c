@@ -353,28 +353,25 @@ int qroce_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
-static int qroce_qp_group(struct ib_qp *ibqp, enum qroce_cmd_opcode opcode,
-			  const union ib_gid *gid)
+int qroce_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	struct qroce_cmd_gid cmd = {};
 
 	memcpy(cmd.gid, gid->raw, sizeof(cmd.gid));
-	return qroce_cmd(to_qdev(ibqp->device), opcode, ibqp->qp_num, &cmd,
-			 sizeof(cmd));
+	return qroce_cmd(to_qdev(ibqp->device), QROCE_CMD_ATTACH_GROUP,
+			 ibqp->qp_num, &cmd, sizeof(cmd));
 }
 
-int qroce_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
-{
-	return qroce_qp_group(ibqp, QROCE_CMD_ATTACH_GROUP, gid);
-}
-
+/*
+ * After a failure the core would never let the QP be destroyed. A halted device
+ * has no groups, and attachments that differ only in @lid are one.
+ */
 int qroce_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	int err = qroce_qp_group(ibqp, QROCE_CMD_DETACH_GROUP, gid);
+	struct qroce_cmd_gid cmd = {};
 
-	/*
-	 * The QP cannot be destroyed until each attachment is undone. A halted
-	 * device has no groups, and those that differ only in @lid are one.
-	 */
-	return err == -EIO || err == -EINVAL ? 0 : err;
+	memcpy(cmd.gid, gid->raw, sizeof(cmd.gid));
+	qroce_cmd_vital(to_qdev(ibqp->device), QROCE_CMD_DETACH_GROUP,
+			ibqp->qp_num, &cmd, sizeof(cmd));
+	return 0;
 }

@@ -79,7 +79,10 @@ int qroce_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
 	struct qroce_qp *qp = to_qqp(ibqp);
 	struct qroce_cmd_qp_attr attr;
 
-	return qroce_qp_read(qp, &attr) ?: qroce_put_qp(msg, &qp->hw, &attr);
+	/* An error would end the whole listing. */
+	if (qroce_qp_read(qp, &attr))
+		return 0;
+	return qroce_put_qp(msg, &qp->hw, &attr);
 }
 
 int qroce_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)

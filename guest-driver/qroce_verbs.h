@@ -160,6 +160,8 @@ void qroce_dealloc_ucontext(struct ib_ucontext *context);
 void qroce_disassociate_ucontext(struct ib_ucontext *context);
 int qroce_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
 void qroce_mmap_free(struct rdma_user_mmap_entry *entry);
+
+/* qroce_domain.c */
 int qroce_alloc_pd(struct ib_pd *pd, struct ib_udata *udata);
 int qroce_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata);
 int qroce_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata);
@@ -254,6 +256,7 @@ int qroce_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 /* qroce_flush.c */
 void qroce_flush_add_qp(struct qroce_qp *qp);
 void qroce_flush_remove_qp(struct qroce_qp *qp);
+bool qroce_flush_is_due(struct qroce_cq *cq);
 int qroce_flush_poll(struct qroce_cq *cq, int room, struct ib_wc *wc);
 
 /* qroce_mr.c */

@@ -74,6 +74,13 @@ def test_refused_command_fails_only_its_verb(lab):
     rping(lab, "192.0.2.1")
 
 
+@pytest.mark.parametrize("nth", (2, 4))
+def test_refused_detail_ends_no_listing(lab, nth):
+    """Before each of the driver's queries comes one of the RDMA core's."""
+    fault = f"qroce fault command-fail,opcode=query_qp,nth={nth}"
+    assert "type GSI" in shell(lab, f"{fault}; rdma -dd resource show qp")[0]
+
+
 def test_lost_interrupts_only_delay(lab):
     shell(lab, "dmesg -C; qroce fault lose-interrupt,count=2")
     rping(lab, "192.0.2.1")

@@ -86,6 +86,18 @@ CASE("/final/fault/command-hang", command_hang)
     expect_device_fatal(end);
 }
 
+CASE("/final/fault/refused-detach", refused_detach)
+{
+    End *end = end_new(OPTIONS(.type = IBV_QPT_UD));
+    const union ibv_gid group = { { 0xff, 0x0e, [15] = 1 } };
+
+    assert_ok(ibv_attach_mcast(end->qp, &group, 0));
+    inject("command-fail,opcode=detach_group");
+    /* After an error, the kernel would keep the QP for ever. */
+    assert_ok(ibv_detach_mcast(end->qp, &group, 0));
+    expect_device_fatal(end);
+}
+
 CASE("/final/fault/fatal", fatal)
 {
     End *end = end_new(OPTIONS());

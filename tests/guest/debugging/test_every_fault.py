@@ -22,6 +22,6 @@ def test_data_survives(shared_lab, verbs_programs, pair, rule):
     check_data_survives(shared_lab(**PAIRS[pair]), verbs_programs, [rule])
 
 
-@pytest.mark.parametrize("name", ("command-hang", "fatal"))
+@pytest.mark.parametrize("name", ("command-hang", "refused-detach", "fatal"))
 def test_program_learns_of_the_devices_end(private_lab, verbs_programs, name):
     run_case(private_lab(**ALONE), verbs_programs / "provoke", f"/final/fault/{name}")

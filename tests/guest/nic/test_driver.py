@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from guest_shell import NVME_COMPARE, NVME_CONNECT, NVME_TARGET, rping, shell
+from launcher import machine, versions
 from support import ALONE, FABRIC, WITH_RXE
 
 
@@ -166,3 +167,27 @@ def test_other_interface_version_is_named(private_lab):
     [output] = shell(lab, script)
     assert f"has interface version {0x010000ED}, but this driver needs" in output
     assert "qroce1" not in output
+
+
+def test_bounce_buffers_are_refused(private_lab, monkeypatch):
+    options = (*machine.KERNEL_OPTIONS, "swiotlb=force")
+    monkeypatch.setattr(machine, "KERNEL_OPTIONS", options)
+    lab = private_lab(**ALONE, loads_driver=False)
+    [output] = shell(lab, "modprobe qroce; dmesg; ls /sys/class/infiniband")
+    assert "RDMA cannot work through bounce buffers" in output
+    assert "qroce0" not in output
+
+
+def test_suspend_with_clients(private_lab):
+    """The kernel's dry run, which only Debian's kernels offer, wakes by itself."""
+    lab = private_lab(**ALONE, sharing="none", kernel=versions.DEFAULT_KERNEL)
+    script = f"""
+        {NVME_TARGET} {NVME_CONNECT}
+        watch_events
+        echo devices >/sys/power/pm_test
+        with_reset tee /sys/power/state <<<mem
+        await_event DEVICE_FATAL
+        kill $! 2>/dev/null || true
+    """
+    shell(lab, script)
+    rping(lab, "192.0.2.1")
