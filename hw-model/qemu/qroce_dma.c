@@ -139,7 +139,7 @@ const char *qroce_dma_refusal(QroceDma *dma, uint64_t addr)
 void qroce_ram_written(QroceDma *dma, MemoryRegion *mr, hwaddr offset,
                        hwaddr len)
 {
-    /* Unmapping is the one public call that does both. It drops a reference. */
+    /* Unmapping does both, and needs no cache. It drops a reference. */
     memory_region_ref(mr);
     address_space_unmap(pci_get_address_space(dma->pci),
                         qemu_map_ram_ptr(mr->ram_block, offset), len, true,

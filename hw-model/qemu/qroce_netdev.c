@@ -113,7 +113,9 @@ static ssize_t nic_receive(NetClientState *nc, const uint8_t *buf, size_t size)
     if (n->rx_draining || may_send_while_receiving(nc->peer)) {
         n->rx_frame = buf;
         n->rx_len = size;
+        n->receiving = true;
         n->ops->run(n->dev);
+        n->receiving = false;
         if (!g_steal_pointer(&n->rx_frame)) {
             return size;
         }
@@ -131,6 +133,12 @@ void qroce_netdev_drain(QroceNetdev *n)
         qemu_flush_queued_packets(qemu_get_queue(n->nic));
         n->rx_draining = false;
     }
+}
+
+/* Frames that came while the guest was suspended were held without a word. */
+void qroce_netdev_reset(QroceNetdev *n)
+{
+    n->rx_held = true;
 }
 
 static void nic_link_status_changed(NetClientState *nc)

@@ -32,6 +32,8 @@ typedef struct QroceNetdev {
     /* The net layer holds frames that were turned down. */
     bool rx_held;
     bool rx_draining;
+    /* The net layer is on the stack, so the NIC must not be deleted. */
+    bool receiving;
 
     /* The net layer holds a frame that the back end has not taken. */
     bool tx_blocked;
@@ -44,6 +46,7 @@ typedef struct QroceNetdev {
 void qroce_netdev_init(QroceNetdev *n, DeviceState *dev,
                        const QroceNetdevOps *ops);
 void qroce_netdev_cleanup(QroceNetdev *n);
+void qroce_netdev_reset(QroceNetdev *n);
 /* Shows the net layer the MAC and link state that a saved state has brought. */
 void qroce_netdev_loaded(QroceNetdev *n, const uint8_t *mac, bool link_up);
 /* Offers the held frames again. Call it from the main loop only. */

@@ -8,6 +8,7 @@
 #include "net/eth.h"
 #include "qapi/error.h"
 #include "qemu/error-report.h"
+#include "qemu/guest-random.h"
 #include "qemu/log.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
@@ -112,7 +113,14 @@ static void qroce_leave(QroceState *s)
         timer_mod(s->timer, deadline);
     }
 
-    /* Last: the guest can aim a message anywhere, even to unplug us. */
+    /*
+     * The guest can aim a message anywhere, even to unplug us. So they come
+     * last, and not while the net layer is using our queue.
+     */
+    if (s->pending_vectors && s->netdev.receiving) {
+        qroce_run_later(s);
+        return;
+    }
     while (s->pending_vectors) {
         unsigned vector = ctz32(s->pending_vectors);
 
@@ -227,6 +235,7 @@ static void qroce_log(void *opaque, const char *message)
                   message);
 }
 
+/* Never true under KVM, whose vCPUs halt in the kernel. */
 static bool qroce_guest_idle(void *opaque)
 {
     return all_cpu_threads_idle();
@@ -468,7 +477,7 @@ static void qroce_create_engine(QroceState *s)
     };
 
     memcpy(config.mac, s->netdev.conf.macaddr.a, sizeof(config.mac));
-    qcrypto_random_bytes(&config.seed, sizeof(config.seed), &error_fatal);
+    qemu_guest_getrandom_nofail(&config.seed, sizeof(config.seed));
     if (s->fabric) {
         config.link = qroce_fabric_link(s->fabric);
     } else if (s->netdev.conf.peers.queues) {
@@ -498,7 +507,7 @@ static void qroce_realize(PCIDevice *pci, Error **errp)
     qroce_netdev_init(&s->netdev, dev, &qroce_netdev_ops);
     qroce_create_engine(s);
     s->vm_state = qemu_add_vm_change_state_handler(qroce_vm_state_changed, s);
-    qroce_vm_state_changed(s, runstate_is_running(), runstate_get());
+    qroce_vm_state_changed(s, runstate_is_live(runstate_get()), runstate_get());
 }
 
 static void qroce_exit(PCIDevice *pci)
@@ -532,6 +541,7 @@ static void qroce_reset_hold(Object *obj, ResetType type)
     } else if (s->engine) {
         qroce_engine_reset(s->engine);
         s->pending_vectors = 0;
+        qroce_netdev_reset(&s->netdev);
         qroce_run_later(s);
     }
 }
@@ -560,6 +570,13 @@ static int qroce_post_load(void *opaque, int version_id)
     QroceState *s = opaque;
     uint32_t status = qroce_engine_reg_read(s->engine, QROCE_REG_STATUS, 4);
 
+    if (s->pending_vectors >> QROCE_NUM_EQS) {
+        error_report(TYPE_QROCE
+                     ": cannot load the saved state: "
+                     "it has an interrupt for a vector that does not exist");
+        s->pending_vectors = 0;
+        return -EINVAL;
+    }
     /* The clock has been set, and starting the VM runs the engine anyway. */
     timer_del(s->timer);
     s->timer_deadline = QROCE_NEVER;
@@ -568,7 +585,24 @@ static int qroce_post_load(void *opaque, int version_id)
     return 0;
 }
 
-/* Device memory migrates as RAM. Between calls, only MSI-X holds interrupts. */
+static bool qroce_has_pending_vectors(void *opaque)
+{
+    return ((QroceState *)opaque)->pending_vectors;
+}
+
+static const VMStateDescription qroce_vmstate_pending_vectors = {
+    .name = TYPE_QROCE "/pending-vectors",
+    .version_id = 1,
+    .minimum_version_id = 1,
+    .needed = qroce_has_pending_vectors,
+    .fields =
+        (const VMStateField[]){
+            VMSTATE_UINT32(pending_vectors, QroceState),
+            VMSTATE_END_OF_LIST(),
+        },
+};
+
+/* Device memory migrates as RAM. */
 static const VMStateDescription qroce_vmstate = {
     .name = TYPE_QROCE,
     .version_id = 1,
@@ -581,6 +615,9 @@ static const VMStateDescription qroce_vmstate = {
             VMSTATE_QROCE_ENGINE(engine, QroceState),
             VMSTATE_END_OF_LIST(),
         },
+    .subsections =
+        (const VMStateDescription *const[]){ &qroce_vmstate_pending_vectors,
+                                             NULL },
 };
 
 static const Property qroce_properties[] = {

@@ -51,14 +51,17 @@ def queue(address, stride):
 
 
 class Nic:
-    def __init__(self, machine):
+    def __init__(self, machine, slot=SLOT, bus=0):
         self.machine = machine
+        self.function = bus << 8 | slot << 3
+        # The MAC to which the QP sends.
+        self.peer = MAC
         self.layout = Layout()
         self.submitted = self.posted = 0
         self.key = self.source_key = self.cq = self.qp = 0
 
     def config(self, offset, value=None, suffix="l"):
-        select = f"outl 0xcf8 {1 << 31 | SLOT << 11 | offset & ~3:#x}"
+        select = f"outl 0xcf8 {1 << 31 | self.function << 8 | offset & ~3:#x}"
         port = 0xCFC + offset % 4
         access = (
             f"in{suffix} {port}" if value is None else f"out{suffix} {port} {value}"
@@ -119,7 +122,7 @@ class Nic:
         return self.command(CREATE_KEY, 0, region)
 
     def move(self, state, mask):
-        path = struct.pack("<16s6sHI4B", GID, MAC, 0xC000, 0, 0, 0, 64, 0)
+        path = struct.pack("<16s6sHI4B", GID, self.peer, 0xC000, 0, 0, 0, 64, 0)
         values = struct.pack("<6I4B", 1 | mask, 2, 0, 0, 0, self.qp, state, 5, 14, 7)
         self.command(MODIFY_QP, self.qp, path + values)
 

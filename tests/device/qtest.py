@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A QEMU with no guest, whose bus the test drives through the qtest protocol."""
 
+import socket
 import subprocess
 
 from launcher import qemu
+from launcher.monitor import Monitor
 
 SUFFIXES = {1: "b", 2: "w", 4: "l", 8: "q"}
 # The answers to so many commands fit in a pipe.
@@ -19,18 +21,28 @@ def writing(address, value, size=4):
 
 
 class Machine:
-    def __init__(self, log, *arguments):
+    def __init__(self, log, *arguments, fds=()):
+        self._channel, theirs = socket.socketpair()
         options = "-machine q35 -m 128 -accel qtest -nodefaults -display none"
         options += " -qtest stdio -qtest-log none -d guest_errors"
+        options += f" -chardev socket,id=qmp,fd={theirs.fileno()} -qmp chardev:qmp"
         self.log = log
         self.process = subprocess.Popen(
             [qemu.build(), *options.split(), "-D", log, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            pass_fds=[theirs.fileno(), *fds],
         )
+        theirs.close()
+        self._monitor = Monitor("QEMU", self._channel, {})
+
+    def qmp(self, command, **arguments):
+        return self._monitor.execute(command, arguments)
 
     def close(self):
+        self._monitor.close()
+        self._channel.close()
         self.process.terminate()
         self.process.communicate(timeout=60)
         assert self.process.returncode == 0
