@@ -54,6 +54,8 @@ class Monitor:
         self._name = name
         self._channel = channel
         self._client = library().QMPClient(name)
+        # The library has no public way to set it.
+        assert hasattr(self._client, "_limit")
         self._client._limit = LONGEST_ANSWER
         self._loop = asyncio.new_event_loop()
         self.read_meanwhile(meanwhile)

@@ -6,14 +6,15 @@ import os
 import re
 import shlex
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
 from . import lab as labs
-from . import checkers, machine, migration, qemu, system, versions
+from . import checkers, control, machine, migration, qemu, system, versions
 from .errors import BAD_USAGE, LauncherError
 from .lab import Lab
 from .node import Job, Node, next_job_id
@@ -52,6 +53,8 @@ class Manifest:
     cpus: int = 1
     iommu: bool = False
     newest_qemu: bool = False
+    # Of the nodes' states: QEMU would not notice a changed page of RAM.
+    checksums: dict[str, int] = field(default_factory=dict)
 
     def spec(self, qemu_arguments: Sequence[str]) -> LabSpec:
         """A folder may come from anyone, so only the user adds arguments to QEMU."""
@@ -77,8 +80,17 @@ def _state(folder: Path, index: int) -> Path:
     return folder / f"{node_name(index)}.state"
 
 
-def _address(folder: Path, node: Node) -> migration.Address:
-    path = _state(folder, node.index).absolute()
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            total = zlib.crc32(piece, total)
+    return total
+
+
+def _address(short: Path, node: Node) -> migration.Address:
+    """`short` is the folder's short name, since QMP carries only valid text."""
+    path = _state(short, node.index)
     return {"transport": "file", "filename": str(path), "offset": 0}
 
 
@@ -107,13 +119,13 @@ def save(lab: Lab, folder: Path) -> None:
 
 def _fill(lab: Lab, folder: Path) -> None:
     system.store(lab.system, folder)
-    with ExitStack() as afterwards:
+    with control.short_name(folder) as short, ExitStack() as afterwards:
         # All stop first: none may be saved with a frame that another has yet to send.
         for node in lab.nodes:
             afterwards.callback(migration.carry_on, node)
             node.qmp("stop")
         for node in lab.nodes:
-            migration.send(node, _address(folder, node))
+            migration.send(node, _address(short, node))
         for node in lab.nodes:
             migration.finish(node)
         nodes = [_describe(lab, node) for node in lab.nodes]
@@ -133,6 +145,7 @@ def _fill(lab: Lab, folder: Path) -> None:
         next_job=next_job_id(),
         sizes={path.name: path.stat().st_size for path in sorted(folder.iterdir())},
         nodes=nodes,
+        checksums={path.name: _checksum(path) for path in folder.glob("*.state")},
     )
     text = json.dumps({"format": FORMAT, **asdict(manifest)}, indent=2)
     (folder / MANIFEST).write_text(text + "\n")
@@ -169,7 +182,12 @@ def read(folder: Path) -> Manifest:
         ) from None
     states = [_state(folder, index) for index in range(len(manifest.nodes))]
     for file in (*system.stored(folder, Path()).guest_files, *states):
-        if not file.is_file() or file.stat().st_size != manifest.sizes.get(file.name):
+        checksum = manifest.checksums.get(file.name)
+        if (
+            not file.is_file()
+            or file.stat().st_size != manifest.sizes.get(file.name)
+            or (checksum is not None and checksum != _checksum(file))
+        ):
             raise LauncherError(f"{file} is missing, or not as it was saved")
     return manifest
 
@@ -190,6 +208,7 @@ def _check(manifest: Manifest) -> None:
         "nodes": nodes and all(node.rdma in RDMA_KINDS for node in nodes),
         "variables": all("PWD" in node.variables for node in nodes),
         "sizes": isinstance(manifest.sizes, dict),
+        "checksums": isinstance(manifest.checksums, dict),
         "numbers": all(isinstance(n, int) and 0 <= n < 1 << 31 for n in numbers),
         "texts": all(isinstance(word, str) for word in words),
     }
@@ -210,9 +229,12 @@ def resume(
     """Load the nodes, which run once the lab is served. `lab.jobs` were saved."""
     stored = system.stored(folder.absolute(), qemu.build(spec.qemu))
     arguments = ("-machine", f"type={manifest.machine}", *migration.INCOMING)
-    with labs.launch(spec, stored, manifest.accelerator, prepare, arguments) as lab:
+    with (
+        control.short_name(folder) as short,
+        labs.launch(spec, stored, manifest.accelerator, prepare, arguments) as lab,
+    ):
         for node in lab.nodes:
-            migration.receive(node, _address(folder, node))
+            migration.receive(node, _address(short, node))
         next_job_id(manifest.next_job)
         jobs: list[Job] = []
         for node, saved in zip(lab.nodes, manifest.nodes):

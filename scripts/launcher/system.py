@@ -3,6 +3,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,3 +82,6 @@ def store(system: System, folder: Path) -> None:
             os.link(original, copy)
         except OSError:
             shutil.copyfile(original, copy)
+        # Writing to a link would change the cache, and other saved labs.
+        with suppress(PermissionError):
+            copy.chmod(0o444)

@@ -2,6 +2,8 @@
 """Moving a node to another QEMU while its connections are in use."""
 
 import re
+import signal
+import time
 
 import pytest
 
@@ -24,6 +26,8 @@ NFS_ROUNDS = """
     done
     is_server || ((round > 0))
 """
+# Seconds. The checked traffic gives up on a dead peer in under one.
+OUTLASTS_RETRIES = 3
 CONNECTIONS = ". lib/nfs.sh; connections | sort"
 
 
@@ -63,6 +67,46 @@ def test_over_a_netdev_with_faults(movable_lab):
         migration.migrate(lab, node)
         assert "reorder" in device.get(node, "fault")
         traffic.await_progress(lab, jobs)
+    traffic.finish(lab, jobs)
+
+
+def test_spent_faults_stay_spent(movable_lab):
+    lab = movable_lab(**FABRIC)
+    faults.inject(lab.nodes, "qp-error; fatal,after=1000s")
+    jobs = traffic.start(lab)
+    traffic.await_progress(lab, jobs)
+    before = device.get(lab.nodes[0], "fault-progress")
+    migration.migrate(lab, lab.nodes[0])
+    assert device.get(lab.nodes[0], "fault-progress") == before
+    traffic.await_progress(lab, jobs)
+    traffic.finish(lab, jobs)
+
+
+def test_while_the_peer_is_frozen(movable_lab):
+    lab = movable_lab(**FABRIC)
+    jobs = traffic.start(lab)
+    traffic.await_progress(lab, jobs)
+    lab.nodes[1].process.send_signal(signal.SIGSTOP)
+    migration.migrate(lab, lab.nodes[0])
+    time.sleep(OUTLASTS_RETRIES)
+    lab.nodes[1].process.send_signal(signal.SIGCONT)
+    traffic.await_progress(lab, jobs)
+    traffic.finish(lab, jobs)
+
+
+def test_destination_dies_after_loading(movable_lab, monkeypatch):
+    def die(twin, *_):
+        twin.stop()
+        time.sleep(OUTLASTS_RETRIES)
+        raise LauncherError("the destination died")
+
+    lab = movable_lab(**FABRIC)
+    jobs = traffic.start(lab)
+    traffic.await_progress(lab, jobs)
+    monkeypatch.setattr(device, "put", die)
+    with pytest.raises(LauncherError, match="node1 stays where it was"):
+        migration.migrate(lab, lab.nodes[1])
+    traffic.await_progress(lab, jobs)
     traffic.finish(lab, jobs)
 
 

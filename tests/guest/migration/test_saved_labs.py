@@ -40,7 +40,7 @@ def qroce(*arguments, status=0, **options):
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        errors="replace",
         timeout=3 * TIMEOUT,
         **options,
     )
@@ -62,7 +62,8 @@ def running(folder, *arguments, **options):
 @pytest.fixture(scope="module")
 def folder(traffic_folder, tmp_path_factory):
     """A saved lab whose job ends once faults have been injected."""
-    folder = tmp_path_factory.mktemp("saved") / "a lab, saved"
+    folder = tmp_path_factory.mktemp("saved") / os.fsdecode(b"caf\xe9") / "a lab, saved"
+    folder.parent.mkdir()
     share = shutil.copytree(traffic_folder, folder.with_name("share"))
     with running(
         share, "run", "--nodes=2", "--share=copy", "--", "bash", "-c", JOB
@@ -73,6 +74,7 @@ def folder(traffic_folder, tmp_path_factory):
         assert "already exists" in qroce("save", folder, cwd=share, status=2)
         assert "no node" in qroce("migrate", "2", cwd=share, status=2)
     shutil.rmtree(share)
+    assert not (folder / "kernel").stat().st_mode & 0o222
     return folder
 
 
@@ -131,6 +133,10 @@ def test_a_later_device_state_is_refused(copy):
     before, header, after = path.read_bytes().rpartition(b"qroce\0\1\0\6device")
     path.unlink()
     path.write_bytes(before + header.replace(b"\1", b"\2") + after)
+    assert "not as it was saved" in qroce("resume", copy, status=125)
+    manifest = json.loads((copy / "lab.json").read_text())
+    del manifest["checksums"]
+    (copy / "lab.json").write_text(json.dumps(manifest))
     message = "its version is 2, and this release reads version 1"
     assert message in qroce("resume", copy, status=125)
 
