@@ -18,6 +18,7 @@ from support import TIMEOUT
 
 MINUTES = float(os.environ.get("QROCE_SOAK_MINUTES", 30))
 SEED = int(os.environ.get("QROCE_SOAK_SEED", 1))
+MEMORY_MIB = 512
 FAULTS_PER_ROUND = 20
 SECONDS_PER_FAULT = 3
 # What counts as flat, from the second round's memory to the last one's.
@@ -68,7 +69,7 @@ def heap_kib(node):
     return sum(
         int(used)
         for access, size, used in re.findall(fields, smaps, re.MULTILINE)
-        if "x" not in access and int(size) < 256 * 1024
+        if "x" not in access and int(size) != MEMORY_MIB << 10
     )
 
 
@@ -120,19 +121,30 @@ def one_round(lab, random):
     ]
 
 
+def fail_under_traffic(lab, random):
+    """The device fails or is reset. The other pair's traffic must not notice."""
+    victim = random.randrange(4)
+    cause = random.choice((f"qroce fault fatal,node={victim}", "tee $pci/reset <<<1"))
+    shell(lab, "rm /run/stop-traffic")
+    jobs = checked_traffic.start(lab)
+    checked_traffic.await_progress(lab, jobs)
+    shell(lab, f"[ $QROCE_NODE != {victim} ] || with_reset {cause}")
+    hit = [job for job in jobs if job.node.index // 2 == victim // 2]
+    for job in hit:
+        job.kill()
+    lab.wait(hit, TIMEOUT)
+    checked_traffic.finish(lab, [job for job in jobs if job not in hit])
+
+
 def test_soak(private_lab, traffic_folder, capsys):
-    lab = private_lab(rdma=("qroce",) * 4, share=traffic_folder)
+    lab = private_lab(rdma=("qroce",) * 4, share=traffic_folder, memory_mib=MEMORY_MIB)
     random = Random(SEED)
     end = time.monotonic() + 60 * MINUTES
     memory = []
     while time.monotonic() < end or len(memory) < 3:
         received, hits = one_round(lab, random)
         assert received and hits
-        victim = random.randrange(4)
-        fail = (
-            f"[ $QROCE_NODE != {victim} ] || with_reset qroce fault fatal,node={victim}"
-        )
-        shell(lab, fail)
+        fail_under_traffic(lab, random)
         memory.append(memory_kib(lab))
         with capsys.disabled():
             print(
