@@ -70,11 +70,11 @@ class Lab:
         return jobs
 
     def run(self, *scripts: str, timeout: float | None = None) -> Sequence[Job]:
-        """Run a bash script on every node, or one each, and wait for them."""
+        """Run a bash script on every node, or one each on the first, and wait."""
         each = scripts * len(self.nodes) if len(scripts) == 1 else scripts
         jobs = [
             node.start(["bash", "-e", "-o", "pipefail", "-c", script])
-            for node, script in zip(self.nodes, each, strict=True)
+            for node, script in zip(self.nodes[: len(each)], each, strict=True)
         ]
         self.wait(self.join(jobs), timeout)
         return jobs

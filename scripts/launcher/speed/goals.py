@@ -193,6 +193,10 @@ ALL: dict[Setting, tuple[Goal, ...]] = {
     Setting("Under 1% loss", loss=0.01): (
         _stock(f"{LARGE_WRITE} -Q 1", BANDWIDTH, 30),
     ),
+    Setting("Beside a paused peer", paused_peer=True): (
+        _stock("ib_send_lat -s 8", LATENCY, 100),
+        _stock(LARGE_WRITE, BANDWIDTH, 30),
+    ),
     STORAGE: tuple(
         Goal(_fio(protocol, file, direction, size, depth), ratio)
         for protocol, file in (("NFS", "/media/file"), ("NVMe-oF", "/dev/nvme0n1"))

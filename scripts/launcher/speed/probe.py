@@ -53,8 +53,10 @@ class Probe:
         return self.parse(run(lab, self.scripts)[self.reporter])
 
 
-def client_server(server: str, client: str, port: int) -> tuple[str, str]:
-    return server, f"qroce-wait node0 {port}; {client}"
+def client_server(
+    server: str, client: str, port: int, host: str = "node0"
+) -> tuple[str, str]:
+    return server, f"qroce-wait {host} {port}; {client}"
 
 
 def run(lab: Lab, scripts: tuple[str, str]) -> list[str]:

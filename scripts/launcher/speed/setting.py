@@ -28,15 +28,18 @@ class Setting:
     loss: float = 0
     # Whether the nodes need verbs-speed in their folder.
     own_program: bool = False
+    # Whether qroce has a third node, which is stopped amid a transfer from node1.
+    paused_peer: bool = False
     preparation: tuple[str, str] = ("", "")
 
     @contextmanager
     def start(self, rdma: str) -> Iterator[lab.Lab]:
         is_rxe = rdma == "rxe"
+        has_third = self.paused_peer and not is_rxe
         with tempfile.TemporaryDirectory(prefix="qroce-") as folder:
             self._fill(Path(folder))
             spec = LabSpec(
-                rdma=(rdma, rdma),
+                rdma=(rdma,) * (3 if has_third else 2),
                 link="dgram" if is_rxe and self.link == "fabric" else self.link,
                 packages=_packages_of_examples() if self.examples else (),
                 memory_mib=self.memory_mib,
@@ -47,6 +50,8 @@ class Setting:
                     probe.run(pair, (_lose_roce(self.loss),) * 2)
                 elif self.loss:
                     faults.inject(pair.nodes, f"drop={self.loss}")
+                if has_third:
+                    _pause_third(pair)
                 probe.run(pair, self.preparation)
                 yield pair
 
@@ -61,6 +66,22 @@ class Setting:
 def _packages_of_examples() -> tuple[str, ...]:
     ask = ["bash", "-c", '. ./lab.sh; echo "${PACKAGES[@]}"']
     return tuple(subprocess.check_output(ask, cwd=EXAMPLES_LIB, text=True).split())
+
+
+def _pause_third(nodes: lab.Lab) -> None:
+    # With events, the sender takes no CPU while it waits.
+    sends = "ib_send_bw -x $QROCE_GID_IPV4 -p 18600 -e -n 1000000"
+    received = "/sys/class/infiniband/$QROCE_DEVICE/ports/1/hw_counters/rx_rdma_packets"
+    _, sender, third = nodes.nodes
+    flow = probe.client_server(sends, f"{sends} node2", 18600, "node2")
+    nodes.join([n.start(["bash", "-ec", s]) for n, s in zip((third, sender), flow)])
+    nodes.run(
+        "",
+        "",
+        f"until (($(<{received}) > 1000)); do sleep 0.1; done",
+        timeout=probe.TIMEOUT_SECONDS,
+    )
+    third.qmp("stop")
 
 
 def _lose_roce(loss: float) -> str:
