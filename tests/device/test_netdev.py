@@ -50,7 +50,8 @@ def test_frame_during_suspend(machine, wire):
         return machine.qmp("query-status")["status"] == "suspended"
 
     def discards():
-        return machine.qmp("qom-get", path="card", property="counters")["rx_discards"]
+        counters = machine.qmp("qom-get", path="card", property="counters")
+        return counters["rx_discards_phy"]
 
     power_management = hw.Nic(machine, slot=31)
     power_management.write_config(0x40, PM_PORTS | 1)
