@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A QEMU with no guest, whose bus the test drives through the qtest protocol."""
 
+import os
 import socket
 import subprocess
 
@@ -10,6 +11,8 @@ from launcher.monitor import Monitor
 SUFFIXES = {1: "b", 2: "w", 4: "l", 8: "q"}
 # The answers to so many commands fit in a pipe.
 BATCH = 1000
+# So that QEMU does not survive a use after free by luck.
+POISON = {"GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0"}
 
 
 def reading(address, size=4):
@@ -32,6 +35,7 @@ class Machine:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env={**os.environ, **POISON},
             pass_fds=[theirs.fileno(), *fds],
         )
         theirs.close()
