@@ -14,6 +14,8 @@ nfs_serve() {
     mount -t rpc_pipefs pipes /run/rpc_pipefs
     mount -t tmpfs export /srv
     mount -t nfsd nfsd /proc/fs/nfsd
+    # The default follows from memory: 1 MiB takes 4 GiB, and a node gets 64 KiB.
+    echo 1048576 >/proc/fs/nfsd/max_block_size
     rpcbind
     exportfs -o rw,fsid=0,insecure,no_root_squash '*:/srv'
     rpc.mountd

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Does a packet cost more among many QPs, or in a large region? Every QP has a
- * region of its own at the server. They take turns, a burst at a time.
+ * region of its own at the server. The busy ones take turns, a burst at a time;
+ * each of the others has a timer running.
  */
 #include <stdio.h>
 
@@ -11,6 +12,7 @@
 #define BURST 10
 #define LENGTH 64
 #define BACKING_PAGES 256
+#define LONGEST_TIMEOUT 31
 
 /* All pages of it are backed by the same few. */
 static struct qroce_cmd_key large_region(uint64_t size)
@@ -51,7 +53,7 @@ static void write_in_turns(Qp **qps, const uint32_t *keys, unsigned count,
     }
 }
 
-static void measure(unsigned count, uint64_t region_size)
+static void measure(unsigned count, unsigned busy, uint64_t region_size)
 {
     g_autofree Qp **qps = g_new(Qp *, count);
     g_autofree uint32_t *keys = g_new(uint32_t, count);
@@ -63,30 +65,38 @@ static void measure(unsigned count, uint64_t region_size)
     region = large_region(region_size);
     for (unsigned i = 0; i < count; i++) {
         Qp *far = qp_new(server.cq, QP(RC), NULL, 0);
+        struct qroce_cmd_qp_attr attr =
+            usual_attr(i < busy ? server.node->host : STRANGER, far->number);
 
+        attr.timeout = i < busy ? attr.timeout : LONGEST_TIMEOUT;
         qps[i] = qp_new(client.cq, QP(RC), NULL, 0);
-        qp_connect(qps[i], usual_attr(server.node->host, far->number),
-                   QPS(RTS));
+        qp_connect(qps[i], attr, QPS(RTS));
+        if (i >= busy) {
+            post_send(qps[i], &(Wr){ .wqe.opcode = WR(WRITE) });
+        }
         qp_connect(far, usual_attr(client.node->host, qps[i]->number),
                    QPS(RTS));
         keys[i] = MUST(server.node, CREATE_KEY, 0, .key = region);
     }
     /* The host faults each page of a queue in as it is first used. */
-    write_in_turns(qps, keys, count, region_size, count * DEPTH);
+    write_in_turns(qps, keys, busy, region_size, busy * DEPTH);
     start = g_get_monotonic_time();
-    write_in_turns(qps, keys, count, region_size, REQUESTS);
-    printf("%5u QPs, regions of %4u MiB: %4.0f ns for a WRITE and its ACK\n",
-           count, (unsigned)(region_size >> 20),
-           (double)(g_get_monotonic_time() - start) * 1000 / REQUESTS);
+    write_in_turns(qps, keys, busy, region_size, REQUESTS);
+    printf(
+        "%5u QPs, %5u busy, regions of %4u MiB: %4.0f ns for a WRITE and its ACK\n",
+        count, busy, (unsigned)(region_size >> 20),
+        (double)(g_get_monotonic_time() - start) * 1000 / REQUESTS);
     rig_free();
 }
 
 int main(void)
 {
-    measure(10, 1 << 20);
-    measure(1000, 1 << 20);
-    measure(10000, 1 << 20);
-    measure(10, 64 << 20);
-    measure(10, 4ULL << 30);
+    measure(10, 10, 1 << 20);
+    measure(1000, 10, 1 << 20);
+    measure(10000, 10, 1 << 20);
+    measure(1000, 1000, 1 << 20);
+    measure(10000, 10000, 1 << 20);
+    measure(10, 10, 64 << 20);
+    measure(10, 10, 4ULL << 30);
     return 0;
 }
