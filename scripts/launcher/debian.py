@@ -60,4 +60,6 @@ def bootstrap(
     # Rootless, mmdebstrap works as subordinate users, who cannot enter a
     # private home or TMPDIR; hence standard output and /var/tmp.
     with tar.open("wb") as file:
-        step(title, argv, stdout=file, env={**os.environ, "TMPDIR": "/var/tmp"})
+        env = {**os.environ, "TMPDIR": "/var/tmp"}
+        # If it cannot write, it sends SIGHUP to its whole process group.
+        step(title, argv, stdout=file, env=env, own_group=True)

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Run long build steps, showing progress and, when it matters, their output."""
 
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -41,12 +43,18 @@ def step(
     stdout: IO[bytes] | None = None,
     env: Mapping[str, str] | None = None,
     warnings: bool = False,
+    own_group: bool = False,
 ) -> None:
     """Run `argv`. Show its output if it fails or, if asked, if it warns."""
     say(title)
     with tempfile.NamedTemporaryFile(prefix="qroce-") as log:
         with subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=stdout or log, stderr=log, env=env
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout or log,
+            stderr=log,
+            env=env,
+            start_new_session=own_group,
         ) as process:
             try:
                 _follow(process, Path(log.name))
@@ -54,7 +62,8 @@ def step(
                 say(f"interrupted while {title}; the next run takes it up again")
                 raise
             finally:
-                process.terminate()
+                if process.poll() is None:
+                    (os.killpg if own_group else os.kill)(process.pid, signal.SIGTERM)
         output = Path(log.name).read_text(errors="replace")
     lines = [line for line in output.splitlines() if not CHATTER.match(line)]
     shown = "\n".join(lines[-SHOWN_LINES:])
