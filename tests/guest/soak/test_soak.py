@@ -62,11 +62,18 @@ DISK_AND_PINGS = f"""
 """
 
 
+def code_index_kib(node):
+    """TCG's index of translated code doubles now and then, at 64 bytes a bucket."""
+    text = node.qmp("human-monitor-command", **{"command-line": "info jit"})
+    found = re.search(r"TB hash buckets +\d+/(\d+)", text)
+    return int(found[1]) * 64 >> 10 if found else 0
+
+
 def heap_kib(node):
     """QEMU's own memory. Guest RAM and translated code fill up by design."""
     smaps = Path(f"/proc/{node.process.pid}/smaps").read_text()
     fields = r"^\S+ (\S+) .*\nSize: +(\d+) kB\n(?:.*\n)+?Anonymous: +(\d+) kB"
-    return sum(
+    return -code_index_kib(node) + sum(
         int(used)
         for access, size, used in re.findall(fields, smaps, re.MULTILINE)
         if "x" not in access and int(size) != MEMORY_MIB << 10
