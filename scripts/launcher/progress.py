@@ -46,7 +46,6 @@ def step(
     own_group: bool = False,
 ) -> None:
     """Run `argv`. Show its output if it fails or, if asked, if it warns."""
-    say(title)
     with tempfile.NamedTemporaryFile(prefix="qroce-") as log:
         with subprocess.Popen(
             argv,
@@ -57,6 +56,7 @@ def step(
             start_new_session=own_group,
         ) as process:
             try:
+                say(title)
                 _follow(process, Path(log.name))
             except KeyboardInterrupt:
                 say(f"interrupted while {title}; the next run takes it up again")
