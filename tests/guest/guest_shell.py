@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Shell functions and clients for tests of the driver."""
 
-from support import client_server, run
+from support import TIMEOUT, client_server, run
 
 # Shell functions for tests' scripts.
-PRELUDE = r"""
+PRELUDE = f"patience={TIMEOUT - 20}"
+PRELUDE += r"""
     trap 'echo "failed: $BASH_COMMAND" >&2' ERR
     device=/sys/class/infiniband/$QROCE_DEVICE
     port=$device/ports/1
@@ -12,7 +13,7 @@ PRELUDE = r"""
     driver=/sys/bus/pci/drivers/qroce
 
     await() {
-        local deadline=$((SECONDS + 100))
+        local deadline=$((SECONDS + patience))
         until "$@" &>/dev/null; do
             ((SECONDS < deadline)) || { echo "still not true: $*" >&2; exit 1; }
             sleep 0.05

@@ -3,7 +3,10 @@
 
 import re
 
-TIMEOUT = 120
+from launcher import versions
+
+# The debug kernel takes over ten times as long to start a program.
+TIMEOUT = 1200 if versions.kernel() == versions.DEBUG_KERNEL else 120
 KERNEL_COMPLAINT = re.compile(r"\b(WARNING|BUG|UBSAN): |Call Trace:")
 
 # Keyword arguments for the `shared_lab` and `private_lab` fixtures.

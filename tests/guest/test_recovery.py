@@ -25,7 +25,9 @@ BREAKS = {
     """,
     "refused_destroy": """
         qroce fault command-fail,opcode=destroy_key
-        timeout 1 ibv_rc_pingpong -g 0 || true
+        ibv_rc_pingpong -g 0 &
+        qroce-wait node0 18515
+        kill $!
     """,
 }
 
