@@ -32,7 +32,11 @@ def check(lab: "Lab", kernel: Kernel) -> None:
     if not present(kernel):
         return
     helper = ["/usr/libexec/qroce/check-kernel"]
-    jobs = [node.start(helper) for node in lab.nodes if node.alive]
+    nodes = [node for node in lab.nodes if node.alive]
+    # The end of a run with explanations has stopped them.
+    for node in nodes:
+        node.qmp("cont")
+    jobs = [node.start(helper) for node in nodes]
     lab.wait(jobs, SECONDS_PER_NODE * len(jobs))
     if any(job.status for job in jobs):
         lines = [

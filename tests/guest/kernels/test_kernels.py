@@ -12,10 +12,10 @@ from launcher import cache, kernel
 from launcher.sources import CHECKOUT
 
 
-def qroce_run(folder, choice, script):
+def qroce_run(folder, choice, script, *options):
     return subprocess.run(
         [CHECKOUT / "scripts/qroce", "run", f"--kernel={choice}", "--timeout=600"]
-        + ["--", "bash", "-ec", script],
+        + [*options, "--", "bash", "-ec", script],
         cwd=folder,
         capture_output=True,
         text=True,
@@ -61,6 +61,6 @@ def test_own_build(tmp_path):
     script = """uname -r
         rping -s -C 10 -V & qroce-wait node0 7174
         rping -c -C 10 -V -a node0 >&2; wait $!"""
-    result = qroce_run(tmp_path, build.name, script)
+    result = qroce_run(tmp_path, build.name, script, "--strict")
     assert result.returncode == 0, result.stderr
     assert result.stdout.split()[0] == debug.release
