@@ -14,7 +14,8 @@ def install(folder, packages, debs=(), hooks=(), **more):
     folder.mkdir()
     steps = [USER, *(f"upload {deb} /tmp/{deb.name}" for deb in debs)]
     if debs:
-        apt = "apt-get install -y --no-install-recommends /tmp/*.deb"
+        # DKMS leaves a sleeping child, which would keep /dev/pts busy.
+        apt = "apt-get -o Dpkg::Use-Pty=0 install -y --no-install-recommends /tmp/*.deb"
         steps += [f"chroot $1 sh -c '{apt}'"]
     options = [f"--customize-hook={hook}" for hook in (*steps, *hooks)]
     tar = folder / "root.tar"
