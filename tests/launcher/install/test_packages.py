@@ -23,6 +23,8 @@ GUEST_PACKAGES = (
 GUEST_JOB = """#!/bin/bash -e
 exec >/dev/ttyS0 2>&1
 until [ -e /sys/class/infiniband/*/device/net/* ]; do sleep 1; done
+# udev also renames the interface.
+udevadm settle
 interface=$(ls /sys/class/infiniband/*/device/net)
 ip link set $interface up
 ip address add 192.0.2.$1/24 dev $interface
