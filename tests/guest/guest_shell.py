@@ -55,7 +55,8 @@ PRELUDE += r"""
 
 # Each node can export a RAM disk. This may be run again once the link is removed.
 NVME_TARGET = """
-    modprobe -a nvmet-rdma brd
+    modprobe nvmet-rdma
+    modprobe brd rd_size=16384
     cd /sys/kernel/config/nvmet
     if [ ! -d ports/1 ]; then
         mkdir -p subsystems/disk/namespaces/1 ports/1
