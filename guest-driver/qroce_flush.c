@@ -104,20 +104,21 @@ int qroce_flush_poll(struct qroce_cq *cq, int room, struct ib_wc *wc)
 bool qroce_flush_is_due(struct qroce_cq *cq)
 {
 	struct qroce_qp *qp;
+	bool due = false;
 
 	lockdep_assert_held(&cq->hw.lock);
 
 	list_for_each_entry(qp, &cq->senders, sender_entry) {
-		guard(spinlock)(&qp->hw.sq_lock);
-		if (qp->hw.sq.consumer != qp->hw.sq.producer)
-			return true;
+		spin_lock(&qp->hw.sq_lock);
+		due |= qp->hw.sq.consumer != qp->hw.sq.producer;
+		spin_unlock(&qp->hw.sq_lock);
 	}
 	list_for_each_entry(qp, &cq->receivers, receiver_entry) {
-		guard(spinlock)(&qp->hw.rq_lock);
-		if (qroce_rq_used(&qp->hw.rq))
-			return true;
+		spin_lock(&qp->hw.rq_lock);
+		due |= qroce_rq_used(&qp->hw.rq) != 0;
+		spin_unlock(&qp->hw.rq_lock);
 	}
-	return false;
+	return due;
 }
 
 /* Stands in for the interrupts. Runs after the halt, and after each post. */
