@@ -455,7 +455,8 @@ TABLE(port, qroce_restore_port,
       ARRAY("gids", RECORD, gids, .record = &qroce_gid_record),
       RECORD("events", events, events),
       DERIVED(other_macs),
-      FRESH(strays), FRESH(moves), FRESH(unmoved), FRESH(num_unmoved), FRESH(loopback), FRESH(discard));
+      FRESH(strays), FRESH(moves), FRESH(unmoved), FRESH(num_unmoved),
+      FRESH(loopback), FRESH(discard));
 #undef OWNER
 
 #define OWNER QroceInjection

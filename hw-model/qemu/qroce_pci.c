@@ -602,6 +602,11 @@ static const VMStateDescription qroce_vmstate_pending_vectors = {
         },
 };
 
+static const VMStateDescription *const qroce_vmstate_subsections[] = {
+    &qroce_vmstate_pending_vectors,
+    NULL,
+};
+
 /* Device memory migrates as RAM. */
 static const VMStateDescription qroce_vmstate = {
     .name = TYPE_QROCE,
@@ -615,9 +620,7 @@ static const VMStateDescription qroce_vmstate = {
             VMSTATE_QROCE_ENGINE(engine, QroceState),
             VMSTATE_END_OF_LIST(),
         },
-    .subsections =
-        (const VMStateDescription *const[]){ &qroce_vmstate_pending_vectors,
-                                             NULL },
+    .subsections = qroce_vmstate_subsections,
 };
 
 static const Property qroce_properties[] = {
