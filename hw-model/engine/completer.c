@@ -407,6 +407,21 @@ static void receive_answer(QroceEngine *e, QroceQp *qp, const QrocePacket *pkt)
     }
 }
 
+/*
+ * A slow peer that acknowledges the same packet again is working through what
+ * was resent in vain. What is new lies behind that, and is not lost.
+ */
+static void await_backlog(QroceEngine *e, QroceQp *qp)
+{
+    QroceRequester *req = &qp->req;
+
+    if (req->progressed && req->timer.deadline && !req->rnr_wait &&
+        !e->config.exact_timeouts) {
+        req->silent_since = e->now;
+        arm_timer(e, qp);
+    }
+}
+
 void qroce_completer_receive(QroceEngine *e, QroceQp *qp,
                              const QrocePacket *pkt)
 {
@@ -418,6 +433,9 @@ void qroce_completer_receive(QroceEngine *e, QroceQp *qp,
     if (!qroce_qp_sends(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
         bool nak = pkt->syndrome & QROCE_AETH_KIND;
 
+        if (!nak && ahead == QROCE_24_BITS && qroce_qp_sends(qp)) {
+            await_backlog(e, qp);
+        }
         req->peer_expects = ((pkt->psn + !nak) & QROCE_24_BITS) + 1;
         qroce_note(e, "dropped: no request with this PSN is outstanding");
         return;

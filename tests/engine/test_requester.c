@@ -126,6 +126,22 @@ static void test_sequence_nak(void)
     stranger_expect_nothing();
 }
 
+/* As rxe does on a slow guest, with a long queue of what was resent. */
+static void test_peer_acknowledges_duplicates(void)
+{
+    const Packet ack = { "11 40 ffff 00 Q 00 123452 1f 000000" };
+
+    start(QP(RC), GID_IPV4, WR(WRITE), 1024);
+    cable.blind = true;
+    for (unsigned i = 0; i < 1000; i++) {
+        stranger_send(ack);
+        run_for(TIMEOUT / 2);
+    }
+    g_assert_cmpuint(COUNT(client.node, RETRANSMITS), ==, 0);
+    run_for(20 * SECOND);
+    expect_completion(&client, WC(RETRY_EXC));
+}
+
 static void test_read_resumes(void)
 {
     start(QP(RC), GID_IPV4, WR(READ), 768);
@@ -207,6 +223,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     ADD_TABLE("/requester/exchange", test_exchange, exchanges);
     add_test("/requester/sequence-nak", test_sequence_nak);
+    add_test("/requester/duplicate-acks", test_peer_acknowledges_duplicates);
     add_test("/requester/read-resumes", test_read_resumes);
     add_test("/requester/rnr-delays", test_rnr_delays);
     add_test("/requester/read-limit", test_read_limit);
