@@ -34,6 +34,10 @@ def command(
 ) -> list[str]:
     """Return all but the network device. `channels` are the fds of CHANNELS."""
     kernel_options = [*KERNEL_OPTIONS, *_clock_options(accelerator)]
+    if spec.cpus > 1:
+        # Under TCG, QEMU 10.0 can abort if one vCPU moves a BAR while another does
+        # MMIO. So the guest's set-up starts the others once the devices are up.
+        kernel_options += ["maxcpus=1"]
     if spec.iommu:
         kernel_options += ["intel_iommu=on iommu.strict=1"]
     options = [

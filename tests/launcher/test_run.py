@@ -101,6 +101,12 @@ def test_guest_crash(qroce):
     assert "Kernel panic" in result.stderr
 
 
+def test_further_cpus_start_after_the_devices(qroce):
+    script = "nproc; dmesg | grep -o -e 'qroce: loading' -e 'Booting Node'"
+    result = qroce("run", "--cpus=2", "--", "sh", "-c", script)
+    assert result.stdout.splitlines() == ["2", "qroce: loading", "Booting Node"]
+
+
 def test_qemu_refuses_to_start(qroce):
     result = qroce("run", "--qemu-args=-device nonsense", "true")
     assert result.returncode == 125
