@@ -4,6 +4,7 @@
 import os
 import socket
 import subprocess
+import time
 
 from launcher import qemu
 from launcher.monitor import Monitor
@@ -21,6 +22,12 @@ def reading(address, size=4):
 
 def writing(address, value, size=4):
     return f"write{SUFFIXES[size]} {address:#x} {value:#x}"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
 
 
 class Machine:

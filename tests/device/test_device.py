@@ -2,12 +2,11 @@
 """Whatever is done to the PCI function, QEMU lives and a reset brings it back."""
 
 import itertools
-import time
 from contextlib import closing
 
 import nic as hw
 import pytest
-from qtest import Machine, reading, writing
+from qtest import Machine, reading, wait_until, writing
 
 PAGE = 0x1000
 WIDTHS = (1, 2, 4, 8)
@@ -223,9 +222,8 @@ def resets(nic):
 
 
 def assert_was_reset(nic, kind):
-    deadline = time.monotonic() + 60
-    while kind != "register" and nic.read_config(hw.PCI_COMMAND, "w"):
-        assert time.monotonic() < deadline
+    if kind != "register":
+        wait_until(lambda: not nic.read_config(hw.PCI_COMMAND, "w"))
     nic.map()
     assert nic.status() == hw.LINK_UP
 

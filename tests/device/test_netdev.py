@@ -4,12 +4,11 @@
 import fcntl
 import socket
 import termios
-import time
 from contextlib import closing
 
 import nic as hw
 import pytest
-from qtest import Machine
+from qtest import Machine, wait_until
 
 PEER = bytes.fromhex("020000000002")
 CONFIG_SPACE = 0xB000_0000
@@ -37,12 +36,6 @@ def machine(tmp_path, wire):
     """
     with closing(Machine(tmp_path / "log", *options.split(), fds=[fd])) as machine:
         yield machine
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
 
 
 def test_frame_during_suspend(machine, wire):

@@ -5,12 +5,11 @@ It is of a machine with an empty BIOS, after Nic.start() and one WRITE.
 """
 
 import lzma
-import time
 from contextlib import closing
 from pathlib import Path
 
 import nic as hw
-from qtest import Machine
+from qtest import Machine, wait_until
 
 STREAM = Path(__file__).with_name("version-1.stream.xz")
 NUMBERS = dict(
@@ -25,9 +24,7 @@ def test_version_1_loads(tmp_path):
     options = ["-machine", "type=pc-q35-10.0", "-bios", bios, "-device", hw.OPTION]
     options += ["-incoming", f"file:{stream}"]
     with closing(Machine(tmp_path / "log", *options)) as machine:
-        deadline = time.monotonic() + 60
-        while not machine.qmp("query-status")["running"]:
-            assert time.monotonic() < deadline
+        wait_until(lambda: machine.qmp("query-status")["running"])
         nic = hw.Nic(machine)
         vars(nic).update(NUMBERS)
         assert machine.load(hw.MEMORY, 5) == b"qroce"
