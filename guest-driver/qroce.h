@@ -230,6 +230,7 @@ struct qroce_queue_desc qroce_buf_desc(const struct qroce_buf *buf);
 int qroce_hw_cq_create(struct qroce_dev *dev, struct qroce_hw_cq *cq,
 		       u32 entries, u32 context, const u64 *address);
 void qroce_hw_cq_silence(struct qroce_hw_cq *cq);
+void qroce_hw_cq_free(struct qroce_hw_cq *cq);
 void qroce_hw_cq_destroy(struct qroce_hw_cq *cq);
 int qroce_hw_qp_create(struct qroce_dev *dev, struct qroce_hw_qp *qp,
 		       const struct qroce_qp_params *params);

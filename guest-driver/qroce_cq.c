@@ -124,13 +124,12 @@ int qroce_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct qroce_hw_cq *cq = &to_qcq(ibcq)->hw;
 
-	/* The core has cancelled its work, but an event may queue it again. */
+	qroce_hw_cq_silence(cq);
+	/* The core has cancelled its work, but an event may have queued it. */
 	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE ||
-	    ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE) {
-		qroce_hw_cq_silence(cq);
+	    ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
 		cancel_work_sync(&ibcq->work);
-	}
-	qroce_hw_cq_destroy(cq);
+	qroce_hw_cq_free(cq);
 	return 0;
 }
 

@@ -57,13 +57,17 @@ void qroce_hw_cq_silence(struct qroce_hw_cq *cq)
 	qroce_eq_synchronize(&cq->dev->eqs[cq->eq]);
 }
 
+/* The CQ has been silenced. */
+void qroce_hw_cq_free(struct qroce_hw_cq *cq)
+{
+	qroce_cmd_release(cq->dev, QROCE_CMD_DESTROY_CQ, cq->number);
+	qroce_buf_free(cq->dev, &cq->buf);
+}
+
 void qroce_hw_cq_destroy(struct qroce_hw_cq *cq)
 {
-	struct qroce_dev *dev = cq->dev;
-
 	qroce_hw_cq_silence(cq);
-	qroce_cmd_release(dev, QROCE_CMD_DESTROY_CQ, cq->number);
-	qroce_buf_free(dev, &cq->buf);
+	qroce_hw_cq_free(cq);
 }
 
 static int qroce_hw_qp_get_queues(struct qroce_hw_qp *qp,

@@ -353,11 +353,18 @@ int qroce_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
-int qroce_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+static struct qroce_cmd_gid qroce_group_cmd(const union ib_gid *gid)
 {
 	struct qroce_cmd_gid cmd = {};
 
 	memcpy(cmd.gid, gid->raw, sizeof(cmd.gid));
+	return cmd;
+}
+
+int qroce_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	struct qroce_cmd_gid cmd = qroce_group_cmd(gid);
+
 	return qroce_cmd(to_qdev(ibqp->device), QROCE_CMD_ATTACH_GROUP,
 			 ibqp->qp_num, &cmd, sizeof(cmd));
 }
@@ -368,9 +375,8 @@ int qroce_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
  */
 int qroce_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	struct qroce_cmd_gid cmd = {};
+	struct qroce_cmd_gid cmd = qroce_group_cmd(gid);
 
-	memcpy(cmd.gid, gid->raw, sizeof(cmd.gid));
 	qroce_cmd_vital(to_qdev(ibqp->device), QROCE_CMD_DETACH_GROUP,
 			ibqp->qp_num, &cmd, sizeof(cmd));
 	return 0;
