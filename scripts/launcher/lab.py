@@ -69,12 +69,15 @@ class Lab:
         self._rendezvous.update({job.id: rendezvous for job in jobs})
         return jobs
 
-    def run(self, *scripts: str, timeout: float | None = None) -> Sequence[Job]:
-        """Run a bash script on every node, or one each on the first, and wait."""
-        each = scripts * len(self.nodes) if len(scripts) == 1 else scripts
+    def run(
+        self, *scripts: str, timeout: float | None = None, on: Sequence[Node] = ()
+    ) -> Sequence[Job]:
+        """Run one bash script on every node, or one on each, and wait."""
+        nodes = on or self.nodes
+        each = scripts * len(nodes) if len(scripts) == 1 else scripts
         jobs = [
             node.start(["bash", "-e", "-o", "pipefail", "-c", script])
-            for node, script in zip(self.nodes[: len(each)], each, strict=True)
+            for node, script in zip(nodes, each, strict=True)
         ]
         self.wait(self.join(jobs), timeout)
         return jobs

@@ -60,8 +60,8 @@ def client_server(
 
 
 def run(lab: Lab, scripts: tuple[str, str]) -> list[str]:
-    """Run a script on each node. Both must succeed; return their outputs."""
-    jobs = lab.run(*scripts, timeout=TIMEOUT_SECONDS)
+    """Run a script on node0 and node1. Both must succeed; return their outputs."""
+    jobs = lab.run(*scripts, timeout=TIMEOUT_SECONDS, on=lab.nodes[:2])
     failures = [
         f"{job.node.name} ({rdma}): {script} failed:\n{job.text}"
         for job, script, rdma in zip(jobs, scripts, lab.spec.rdma)

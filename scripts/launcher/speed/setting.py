@@ -75,12 +75,8 @@ def _pause_third(nodes: lab.Lab) -> None:
     _, sender, third = nodes.nodes
     flow = probe.client_server(sends, f"{sends} node2", 18600, "node2")
     nodes.join([n.start(["bash", "-ec", s]) for n, s in zip((third, sender), flow)])
-    nodes.run(
-        "",
-        "",
-        f"until (($(<{received}) > 1000)); do sleep 0.1; done",
-        timeout=probe.TIMEOUT_SECONDS,
-    )
+    under_way = f"until (($(<{received}) > 1000)); do sleep 0.1; done"
+    nodes.run(under_way, timeout=probe.TIMEOUT_SECONDS, on=[third])
     third.qmp("stop")
 
 
