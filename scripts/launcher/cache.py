@@ -86,11 +86,6 @@ def draft() -> BinaryIO:
     return tempfile.TemporaryFile(dir=directory())
 
 
-def draft_path(file: BinaryIO) -> Path:
-    """Return a path by which this user's processes can open a draft."""
-    return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
-
-
 def is_draft(path: Path) -> bool:
     return not path.stat().st_nlink
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from . import queries
+from . import host, queries
 from .errors import BAD_USAGE, LauncherError
 from .lab import Lab
 
@@ -31,7 +31,7 @@ def short_name(folder: Path) -> Iterator[Path]:
     """Name a folder briefly enough for a socket's address, in any process."""
     fd = os.open(folder, os.O_PATH)
     try:
-        yield Path(f"/proc/{os.getpid()}/fd/{fd}")
+        yield host.descriptor_path(fd)
     finally:
         os.close(fd)
 

@@ -45,6 +45,11 @@ def _sudo_allowed() -> bool:
     return bool(shutil.which("sudo")) and not subprocess.call(["sudo", *ask, "true"])
 
 
+def descriptor_path(fd: int) -> Path:
+    """Return a short path by which this user's processes reach an open file."""
+    return Path(f"/proc/{os.getpid()}/fd/{fd}")
+
+
 def check_processor() -> None:
     machine = os.uname().machine
     if machine != "x86_64":

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 from xml.etree import ElementTree
 
-from . import cache, recording
+from . import cache, host, recording
 from .node import Job, Node
 from .output import Sink
 from .progress import say
@@ -42,7 +42,7 @@ class Outcome:
             if self._keep:
                 self._kept = _open_folder(self._keep, cleanup)
                 self._logs[CAPTURE] = cleanup.enter_context(cache.draft())
-                self.capture = cache.draft_path(self._logs[CAPTURE])
+                self.capture = host.descriptor_path(self._logs[CAPTURE].fileno())
             if self._junit:
                 self._junit.parent.mkdir(parents=True, exist_ok=True)
                 recording.check_file(self._junit)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from . import cache, capture, device, timeline
+from . import cache, capture, device, host, timeline
 from .errors import BAD_USAGE, LauncherError
 from .lab import Lab
 from .node import Node
@@ -51,7 +51,7 @@ class Recording:
     def part(self, node: Node) -> str:
         """Return a path for QEMU."""
         self._parts[node.name] = self._files.enter_context(cache.draft())
-        return str(cache.draft_path(self._parts[node.name]))
+        return str(host.descriptor_path(self._parts[node.name].fileno()))
 
     def limit(self, lab: Lab, stop: Callable[[], object]) -> None:
         def check() -> None:
