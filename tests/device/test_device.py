@@ -2,50 +2,21 @@
 """Whatever is done to the PCI function, QEMU lives and a reset brings it back."""
 
 import itertools
-from contextlib import closing
 
 import nic as hw
 import pytest
-from qtest import Machine, reading, wait_until, writing
+import sweeps
+from qtest import reading, wait_until, writing
+from sweeps import PAGE, every_width
 
-PAGE = 0x1000
-WIDTHS = (1, 2, 4, 8)
 # More than one register write moves.
 LONG = 32 << 20
 
 
-@pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    log = tmp_path_factory.mktemp("device") / "log"
-    with closing(Machine(log, "-device", hw.OPTION)) as machine:
-        yield machine
-
-
-@pytest.fixture
-def nic(machine):
-    fresh = hw.Nic(machine)
-    fresh.map()
-    machine.write(hw.CONTROL, hw.RESET)
-    start = machine.log.stat().st_size
-    fresh.said = lambda: machine.log.read_bytes()[start:].decode()
-    yield fresh
-    fresh.assert_recovers()
-
-
-def ones(size):
-    return (1 << 8 * size) - 1
-
-
-def sweep(machine, addresses, size):
-    """Write all ones to each address, and return what each then reads."""
-    machine.run(*(writing(address, ones(size), size) for address in addresses))
-    return dict(zip(addresses, machine.run(*(reading(a, size) for a in addresses))))
-
-
-@pytest.mark.parametrize("size", WIDTHS)
+@every_width
 def test_every_register(nic, machine, size):
     nic.start()
-    values = sweep(machine, range(hw.REGS, hw.REGS + hw.SIZES[hw.REGS]), size)
+    values = sweeps.sweep(machine, sweeps.every_address(hw.REGS), size)
     readable = {hw.VERSION: 1, hw.STATUS: hw.ENABLED | hw.LINK_UP} if size == 4 else {}
     for address in range(hw.REGS, hw.REGS + PAGE - size):
         assert values[address] == readable.get(address, 0), hex(address)
@@ -60,22 +31,14 @@ def offsets_in_pages(bar):
     return [bar + offset for offset in sorted(offsets) if offset >= 0]
 
 
-@pytest.mark.parametrize("size", WIDTHS)
-def test_every_doorbell(nic, machine, size):
-    nic.start()
-    end = hw.DOORBELLS + hw.SIZES[hw.DOORBELLS]
-    for address, value in sweep(machine, offsets_in_pages(hw.DOORBELLS), size).items():
-        is_clock = 0x10 <= address % PAGE < 0x18
-        assert not value or is_clock or address + size > end, hex(address)
-    nic.assert_writes()
+@every_width
+def test_every_doorbell(nic, size):
+    sweeps.check_doorbells(nic, offsets_in_pages(hw.DOORBELLS), size)
 
 
-@pytest.mark.parametrize("size", WIDTHS)
-def test_all_device_memory(nic, machine, size):
-    end = hw.MEMORY + hw.SIZES[hw.MEMORY]
-    machine.fill(hw.MEMORY, hw.SIZES[hw.MEMORY], 0)
-    for address, value in sweep(machine, offsets_in_pages(hw.MEMORY), size).items():
-        assert value == ones(size) or address + size > end, hex(address)
+@every_width
+def test_all_device_memory(nic, size):
+    sweeps.check_memory(nic, offsets_in_pages(hw.MEMORY), size)
 
 
 @pytest.mark.parametrize("bar", hw.SIZES, ids=hex)
