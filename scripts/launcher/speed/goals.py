@@ -135,7 +135,8 @@ VERBS = (
     _stock(f"{LARGE_WRITE} -m 1024", BANDWIDTH, 30),
     _stock(f"{LARGE_WRITE} -b -t 16 -Q 1 -D 4", BANDWIDTH, 30),
     _stock("ib_write_bw -s 4096 -q 32 -t 8", BANDWIDTH, 30),
-    _stock("ib_write_bw -s 4096 -q 1024 -t 2 -Q 1 -n 20 -N", BANDWIDTH, 30),
+    # With the usual time-out, rxe's own backlog can outlast its retries.
+    _stock("ib_write_bw -s 4096 -q 1024 -t 2 -Q 1 -n 20 -N -u 18", BANDWIDTH, 30),
     _stock("ib_send_bw -s 4096 --use-srq", BANDWIDTH, 30),
     _stock("ib_send_bw -s 65536 -c UC", BANDWIDTH, 30),
     _stock("ib_send_bw -s 4096 -c UD", BANDWIDTH, 30),
