@@ -20,6 +20,7 @@
 #define LINGER (50 * QROCE_US)
 #define SPIN (10 * QROCE_US)
 #define ANSWER_TIME (50 * QROCE_US)
+#define BULK_BYTES 1024
 #define BUSY_DOORBELLS 32
 #define STREAM_DOORBELLS 4
 #define BATCH_MASK 15
@@ -213,7 +214,7 @@ static void distrust(QroceWakeups *wakeups, int64_t now)
 void qroce_engine_run(QroceEngine *e, int64_t now)
 {
     QroceWakeups *wakeups = &e->wakeups;
-    uint64_t packets = e->counters[QROCE_COUNTER_RX_ROCE_PACKETS];
+    uint64_t bytes = e->counters[QROCE_COUNTER_RX_ROCE_BYTES];
     uint64_t writes = e->counters[QROCE_COUNTER_RX_WRITES];
     bool lapsed = wakeups->lease_until && wakeups->lease_until <= now;
     bool left_posts, written;
@@ -233,7 +234,9 @@ void qroce_engine_run(QroceEngine *e, int64_t now)
         }
         qroce_lease_end(e);
     }
-    if (packets != e->counters[QROCE_COUNTER_RX_ROCE_PACKETS]) {
+    bytes = e->counters[QROCE_COUNTER_RX_ROCE_BYTES] - bytes;
+    /* Where each frame has a call of its own, lingering only slows a stream. */
+    if (bytes && (bytes <= BULK_BYTES || !link_pushes(e))) {
         wakeups->linger_until = now + LINGER;
     }
     if (now < wakeups->linger_until && e->ops.guest_idle(e->opaque)) {

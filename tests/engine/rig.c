@@ -33,7 +33,7 @@ static void log_line(void *opaque, const char *message)
 
 static bool guest_idle(void *opaque)
 {
-    return false;
+    return ((Node *)opaque)->idle;
 }
 
 static void yield(void *opaque)

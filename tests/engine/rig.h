@@ -40,6 +40,7 @@ typedef struct Node {
     Eq eqs[COMPLETION_EQ + 1];
     unsigned interrupts[QROCE_NUM_EQS];
     unsigned yields;
+    bool idle;
     char *last_log;
     /* Every line so far; what befell each frame; each QroceTrace. */
     GString *log;

@@ -116,6 +116,33 @@ static void test_spinning_gives_way(void)
     g_assert_cmpuint(yields_in_polls(100, US), ==, 100);
 }
 
+/* Returns true if a WRITE of this length keeps the host looking for more. */
+static bool lingers(uint32_t length, bool idle)
+{
+    bool again;
+
+    post(WR(WRITE), length);
+    cable.now += LATENCY;
+    server.node->idle = idle;
+    qroce_engine_run(server.node->engine, cable.now);
+    again = !qroce_engine_deadline(server.node->engine);
+    server.node->idle = false;
+    expect_completion(&client, WC(SUCCESS));
+    run_for(SECOND);
+    return again;
+}
+
+static void test_lingering(void)
+{
+    pair_init(QP(RC));
+    g_assert_false(lingers(8, false));
+    g_assert_true(lingers(8, true));
+    g_assert_true(lingers(1024, true));
+    server.node->plug->link.pushes = true;
+    g_assert_true(lingers(8, true));
+    g_assert_false(lingers(1024, true));
+}
+
 /* Returns what the poll that brought the completion said. */
 static bool write_and_poll(void)
 {
@@ -230,6 +257,7 @@ int main(int argc, char **argv)
     add_test("/scheduling/poll-then-arm", test_poll_then_arm);
     add_test("/scheduling/stream-then-stop", test_stream_then_stop);
     add_test("/scheduling/spinning-gives-way", test_spinning_gives_way);
+    add_test("/scheduling/lingering", test_lingering);
     add_test("/scheduling/write-answers-write", test_write_answers_write);
     add_test("/scheduling/idle", test_idle);
     return g_test_run();
