@@ -12,7 +12,7 @@ from ..errors import LauncherError
 from .goals import Goal
 from .probe import BANDWIDTH, LATENCY, figure
 
-ROW = "{:<50}{:<23}{:>13}{:>13} {:<9}{:>7}{:>7} {}"
+ROW = "{:<54}{:<23}{:>13}{:>13} {:<9}{:>7}{:>7} {}"
 HEADING = ROW.format(
     "benchmark", "measure", "qroce", "other", "which is", "ratio", "goal", ""
 ).rstrip()
