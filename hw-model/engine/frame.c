@@ -66,7 +66,12 @@ bool qroce_frame_parse(QroceFrame *frame, const uint8_t *data, size_t length)
     }
     frame->data = data;
     frame->length = length;
-    memcpy(frame->headers, data, MIN(length, sizeof(frame->headers)));
+    /* A copy of constant size is several times quicker. */
+    if (length >= sizeof(frame->headers)) {
+        memcpy(frame->headers, data, sizeof(frame->headers));
+    } else {
+        memcpy(frame->headers, data, length);
+    }
     frame->vlan_tci = 0;
     frame->vlan = QROCE_NO_VLAN;
     frame->ip_version = 0;

@@ -213,7 +213,7 @@ static void receive_ethernet(QroceEngine *e, const QroceFrame *frame, bool own)
 
 static void receive(QroceEngine *e, const uint8_t *data, size_t length)
 {
-    QroceFrame frame;
+    QROCE_UNINITIALIZED QroceFrame frame;
     QrocePacket pkt;
     bool own;
 

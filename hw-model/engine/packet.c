@@ -140,7 +140,7 @@ static size_t padding(size_t length)
 static uint32_t icrc(const uint8_t *ip, bool ipv4, size_t headers_size,
                      const uint8_t *rest, size_t rest_size)
 {
-    uint8_t masked[QROCE_HEADERS_SIZE];
+    QROCE_UNINITIALIZED uint8_t masked[QROCE_HEADERS_SIZE];
     uint8_t *udp = masked + (ipv4 ? QROCE_IPV4_SIZE : QROCE_IPV6_SIZE);
     uint32_t crc;
 
@@ -238,13 +238,14 @@ const char *qroce_packet_parse(QrocePacket *pkt, const QroceFrame *frame)
 bool qroce_packet_icrc_ok(const QrocePacket *pkt, const QroceFrame *frame)
 {
     size_t padded = pkt->length + padding(pkt->length);
+    uint32_t crc = icrc(
+        frame->headers + frame->ip_offset, frame->ip_version == 4,
+        pkt->payload - frame->data - frame->ip_offset, pkt->payload, padded);
     uint32_t sent;
 
+    /* Last, since the frame's end may still be on its way into the cache. */
     memcpy(&sent, pkt->payload + padded, sizeof(sent));
-    return GUINT32_FROM_LE(sent) ==
-           icrc(frame->headers + frame->ip_offset, frame->ip_version == 4,
-                pkt->payload - frame->data - frame->ip_offset, pkt->payload,
-                padded);
+    return GUINT32_FROM_LE(sent) == crc;
 }
 
 size_t qroce_packet_offset(const QrocePacket *pkt, const QrocePath *path)
@@ -260,7 +261,7 @@ size_t qroce_packet_frame_size(const QrocePacket *pkt, size_t offset)
 void qroce_packet_seal(const QrocePacket *pkt, const QrocePath *path,
                        uint8_t *data, size_t offset)
 {
-    uint8_t headers[QROCE_HEADERS_SIZE];
+    QROCE_UNINITIALIZED uint8_t headers[QROCE_HEADERS_SIZE];
     uint8_t *bth = headers + path->size;
     size_t pad = padding(pkt->length);
     size_t padded = pkt->length + pad;

@@ -10,6 +10,9 @@
 
 #include "qroce_hw.h"
 
+/* For a packet's buffer that is filled before use: QEMU's build zeroes all. */
+#define QROCE_UNINITIALIZED __attribute__((uninitialized))
+
 #define QROCE_MAC_SIZE 6
 #define QROCE_GID_SIZE 16
 #define QROCE_ETH_SIZE 14
