@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import control, driver, kernel
 from .buildroot import build_root
-from .lab import BOOT_SECONDS_PER_NODE, TICK_SECONDS, Lab
+from .lab import TICK_SECONDS, Lab, boot_seconds
 from .node import Node
 
 # Debian's kernel is stripped, so its functions' names come from the guest.
@@ -29,7 +29,7 @@ SECTION = re.compile(
 def prepare(lab: Lab, folder: Path, cleanup: ExitStack) -> None:
     """Put a socket and a gdb script for each node in `folder`; stop the nodes."""
     short = cleanup.enter_context(control.short_name(folder))
-    jobs = lab.run(LIST_SYMBOLS, timeout=BOOT_SECONDS_PER_NODE * len(lab.nodes))
+    jobs = lab.run(LIST_SYMBOLS, timeout=boot_seconds(lab.spec, lab.system))
     for job in jobs:
         name = job.node.name
         bases = _assemble_symbols(job.text, folder / f"{name}.o")

@@ -145,11 +145,18 @@ def start(
     if lab_spec.sharing == "copy":
         _check_copy(lab_spec)
     system = systems.build(lab_spec)
-    seconds = BOOT_SECONDS_PER_NODE * len(lab_spec.rdma)
+    seconds = boot_seconds(lab_spec, system)
     with _boot(lab_spec, system, accelerator(system), seconds, prepare) as lab:
         guest_setup.run(lab, lab.nodes, seconds)
         yield lab
         checkers.check(lab, system.kernel)
+
+
+def boot_seconds(lab_spec: LabSpec, system: System) -> int:
+    """How long the nodes may take to boot, or for a step of their set-up."""
+    slow = checkers.present(system.kernel)
+    each = checkers.SECONDS_PER_NODE if slow else BOOT_SECONDS_PER_NODE
+    return each * len(lab_spec.rdma)
 
 
 def command_lines(lab_spec: LabSpec) -> list[list[str]]:
@@ -167,7 +174,7 @@ def await_boot(lab: Lab, node: Node) -> None:
     """Set up a node whose guest has just begun to boot anew."""
     node.booted = False
     node.variables["PWD"] = "/"
-    seconds = BOOT_SECONDS_PER_NODE * len(lab.nodes)
+    seconds = boot_seconds(lab.spec, lab.system)
     lab.serve(lambda: [] if node.booted else [node], seconds, "booting")
     guest_setup.run(lab, [node], seconds)
 
